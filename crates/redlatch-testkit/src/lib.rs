@@ -1,0 +1,1 @@
+//! Real servers and a fault proxy for tests and benchmarks.

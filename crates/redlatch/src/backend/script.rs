@@ -1,0 +1,40 @@
+//! A Lua script as a backend runs it.
+
+use std::borrow::Cow;
+
+pub(crate) struct Lua {
+    pub name: Cow<'static, str>,
+    pub source: Cow<'static, [u8]>,
+    /// The source's SHA-1 in hexadecimal, as EVALSHA wants it.
+    pub sha: String,
+}
+
+impl Lua {
+    pub fn new(name: impl Into<Cow<'static, str>>, source: impl Into<Cow<'static, [u8]>>) -> Self {
+        let source = source.into();
+        Self { name: name.into(), sha: sha1_smol::Sha1::from(&source).hexdigest(), source }
+    }
+}
+
+/// The script in `lua/<name>.lua`, as an `Arc<Lua>`.
+///
+/// Redis has no `require`, so the files of `lua/include` that the script needs are listed after it,
+/// each after those that it needs itself, and are joined to it at compile time.
+macro_rules! lua {
+    ($name:literal $(, $include:literal)* $(,)?) => {{
+        const SOURCE: &str = concat!(
+            "-- redlatch ", $name, "\n",
+            "local included = {} local function require(name) return included[name] end\n",
+            $(
+                "included['", $include, "'] = (function()\n",
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/include/", $include, ".lua")),
+                "end)()\n",
+            )*
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/", $name, ".lua")),
+        );
+        static SCRIPT: std::sync::LazyLock<std::sync::Arc<$crate::backend::Lua>> =
+            std::sync::LazyLock::new(|| $crate::backend::Lua::new($name, SOURCE.as_bytes()).into());
+        std::sync::Arc::clone(&SCRIPT)
+    }};
+}
+pub(crate) use lua;

@@ -1,0 +1,107 @@
+//! What the client takes from its machine: time, tasks, a thread, randomness and a name.
+//!
+//! All of it passes through here, so that the simulation can run the same client on a virtual
+//! machine.
+
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::time::ClockId;
+use rand::rngs::StdRng;
+
+/// A reading of a monotonic clock that goes on counting while the machine is suspended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(u64);
+
+#[cfg(any(target_os = "linux", target_os = "android"))]
+const CLOCK: ClockId = ClockId::CLOCK_BOOTTIME;
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+const CLOCK: ClockId = ClockId::CLOCK_MONOTONIC;
+
+impl Moment {
+    /// Earlier than every reading.
+    pub const START: Self = Self(0);
+    /// Later than every reading.
+    pub const NEVER: Self = Self(u64::MAX);
+
+    pub fn now() -> Self {
+        Self::START + Duration::from(CLOCK.now().expect("the monotonic clock can be read"))
+    }
+
+    /// The time until this moment; zero once it has passed.
+    pub fn left(self) -> Duration {
+        self - Self::now()
+    }
+}
+
+fn nanos(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(nanos(duration)))
+    }
+}
+
+impl Sub<Duration> for Moment {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(nanos(duration)))
+    }
+}
+
+impl Sub for Moment {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// Runs `task` on the current runtime.
+pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(task);
+}
+
+/// A runtime that works only on threads that call `block_on`.
+pub(crate) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+/// Runs `task` on a thread and runtime of its own. The thread takes no signals: they belong to the
+/// program, which may be PHP.
+pub(crate) fn spawn_thread(task: impl Future<Output = ()> + Send + 'static) -> std::io::Result<()> {
+    let (started, outcome) = std::sync::mpsc::sync_channel(1);
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let thread = std::thread::Builder::new().name("redlatch-keeper".into()).spawn(move || {
+        // Built here because a runtime must not be dropped on a thread that runs another.
+        match runtime() {
+            Ok(runtime) => {
+                let _ = started.send(Ok(()));
+                runtime.block_on(task);
+            }
+            Err(error) => drop(started.send(Err(error))),
+        }
+    });
+    mask.thread_set_mask()?;
+    thread?;
+    outcome.recv().map_err(std::io::Error::other)?
+}
+
+/// A generator seeded by the operating system. A thread-local one would repeat its tokens in a
+/// forked child.
+pub(crate) fn rng() -> StdRng {
+    use rand::SeedableRng;
+    StdRng::try_from_rng(&mut rand::rngs::SysRng).expect("the operating system has random bytes")
+}
+
+/// This process's id and its machine's name.
+pub(crate) fn identity() -> (u32, String) {
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    (std::process::id(), host.to_string_lossy().into_owned())
+}
