@@ -1,0 +1,1 @@
+//! A primary, its replicas and their sentinels.
