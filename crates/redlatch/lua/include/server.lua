@@ -50,10 +50,15 @@ local function date(replication, evicted)
   end
   -- A new id with no second id is a first replica attaching, which loses nothing.
   if id ~= field(replication, '\nmaster_replid:') and find(field(replication, '\nmaster_replid2:'), '[^0]') then
-    changed, why = now, 'promotion'
+    -- A primary that loads its own snapshot has a second id too, but has received no replication
+    -- stream. A replica that was cut off all its life looks the same, so both are dated now.
+    local received = match(server.info('stats'), '\ntotal_net_repl_input_bytes:(%d+)')
+    why = run ~= was_run and received == '0' and 'restart' or 'promotion'
+    -- Clients of the old primary may trust a verdict on it for this much longer.
+    changed = now + math.floor(ARGV[2] / 100)
   end
   if evicted and evicted ~= was_evicted then
-    changed, why = now, 'eviction'
+    changed, why = math.max(now, changed), 'eviction'
   end
   return format('%d %s %s', changed, why, run)
 end

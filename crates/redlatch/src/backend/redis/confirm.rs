@@ -1,0 +1,106 @@
+//! Replica confirmation: WAIT after the scripts, and the appeal when too few replicas answer.
+
+use std::time::Duration;
+
+use redis::{Cmd, Value};
+use tokio::time::{Instant, timeout_at};
+
+use super::exchange::{Exchange, count};
+use super::session::Session;
+use crate::backend::{Failure, Fate};
+
+/// What follows the scripts of one pipeline.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub reads_replicas: bool,
+    pub waits_for: u32,
+    pub confirms: bool,
+}
+
+impl Exchange<'_> {
+    pub(super) fn plan(&self, session: &Session) -> Result<Plan, Failure> {
+        let plan = match self.node.site.config.replicas {
+            Some(count) if self.request.confirm => {
+                Plan { reads_replicas: false, waits_for: count, confirms: count > 0 }
+            }
+            None if self.request.confirm => {
+                let replicas = self.node.replicas.lock();
+                let reads_replicas = replicas.is_stale() && !session.info.text().is_empty();
+                // Without INFO, the list of the sentinels or the cluster is all there is.
+                let blind = session.info.text().is_empty();
+                let waits_for = if blind { replicas.known() } else { replicas.prompt() };
+                Plan { reads_replicas, waits_for, confirms: reads_replicas || replicas.known() > 0 }
+            }
+            _ => Plan::default(),
+        };
+        match &session.no_wait {
+            Some(failure) if plan.waits_for > 0 => {
+                let reason = "it has replicas but forbids WAIT; give the ACL user +wait, or accept \
+                    unconfirmed writes with replicas=0";
+                Err(Failure::coded(Fate::Refused, &failure.code, reason))
+            }
+            _ => Ok(plan),
+        }
+    }
+
+    /// It blocks the connection, so it leaves time for the calls behind it, and for an appeal.
+    pub(super) fn wait(&self, replicas: u32) -> Cmd {
+        let share = if self.node.site.config.replicas.is_some() { 2 } else { 4 };
+        let limit = self.request.patience.min(self.deadline - Instant::now()) / share;
+        redis::cmd("WAIT").arg(replicas).arg(limit.as_millis().max(1) as u64).take()
+    }
+
+    /// Whether the writes sent at `began` count, given the answer to a WAIT for `asked` replicas.
+    pub(super) async fn confirm(
+        &self,
+        session: &Session,
+        mut asked: u32,
+        waited: Option<Value>,
+        began: Instant,
+    ) -> Result<(), String> {
+        let counted = |reply| count(reply).inspect_err(|_| session.retire());
+        let mut have = waited.map_or(Ok(0), counted)?;
+        if let Some(wanted) = self.node.site.config.replicas {
+            let shortfall = || format!("only {have} of {wanted} replicas confirmed the write");
+            return if have >= wanted { Ok(()) } else { Err(shortfall()) };
+        }
+
+        let prompt = self.node.replicas.lock().prompt();
+        if have >= asked && prompt > have {
+            // The INFO in this very pipeline showed a new replica.
+            let reply = session.ask(self.wait(prompt), self.deadline).await;
+            (asked, have) = (prompt, counted(reply.map_err(|it| it.reason.into_string())?)?);
+        }
+        let known = {
+            let mut replicas = self.node.replicas.lock();
+            if have < asked {
+                replicas.fell_short(have);
+            }
+            replicas.known()
+        };
+        if have >= known {
+            return Ok(());
+        }
+        self.appeal(session, began).await.map_err(|why| {
+            format!("only {have} of {known} replicas confirmed the write, and {why}")
+        })
+    }
+
+    /// A verdict also serves writes sent a hundredth of the grace period after it was asked for,
+    /// which bounds the rate of appeals. A promoted server's grace period is longer by that much.
+    async fn appeal(&self, session: &Session, began: Instant) -> Result<(), String> {
+        let grace = self.node.site.config.grace;
+        let reach = if grace.is_zero() { Duration::from_millis(100) } else { grace / 100 };
+        let late = |_| "no one vouched for this primary in time".to_owned();
+        let mut last = timeout_at(self.deadline, self.node.verdict.lock()).await.map_err(late)?;
+        // A verdict from before this session may have been on another process at this address.
+        let serves = |asked: Instant| asked + reach >= began && asked >= session.opened;
+        if let Some((_, verdict)) = last.as_ref().filter(|(asked, _)| serves(*asked)) {
+            return verdict.clone();
+        }
+        let asked = Instant::now();
+        let verdict = self.around.vouch(self.node, session, self.deadline).await;
+        *last = Some((asked, verdict.clone()));
+        verdict
+    }
+}
