@@ -83,6 +83,9 @@ impl Connection {
         for command in auth(login).into_iter().chain(first) {
             pipeline.add_command(command);
         }
+        if pipeline.is_empty() {
+            return Ok((connection, Vec::new()));
+        }
         let mut replies =
             connection.send(&pipeline, deadline).await.map_err(errors::before_sending)?;
         if login.password.is_some()

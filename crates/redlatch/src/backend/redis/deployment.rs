@@ -2,25 +2,72 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use tokio::time::Instant;
 
 use super::Site;
+use super::cluster::Cluster;
 use super::exchange::{Exchange, Outcome, Surroundings};
 use super::gate::Closure;
 use super::node::Node;
+use super::sentinel::Sentinel;
 use super::single::Single;
 use crate::backend::{Backend, Cursor, Failure, Page, Recovery, Request, Wakes};
 
 pub(super) struct Deployment {
     pub site: Arc<Site>,
     pub name: String,
-    pub node: Node,
+    pub topology: Topology,
+}
+
+pub(super) enum Topology {
+    Single(Arc<Node>),
+    Sentinel(Sentinel),
+    Cluster(Cluster),
 }
 
 impl Deployment {
     fn deadline(&self) -> Instant {
         Instant::now() + self.site.config.patience()
+    }
+
+    fn around(&self) -> &dyn Surroundings {
+        match &self.topology {
+            Topology::Single(_) => &Single,
+            Topology::Sentinel(sentinel) => sentinel,
+            Topology::Cluster(cluster) => cluster,
+        }
+    }
+
+    async fn locate(&self, slot: u16, deadline: Instant) -> Arc<Node> {
+        match &self.topology {
+            Topology::Single(node) => node.clone(),
+            Topology::Sentinel(sentinel) => sentinel.locate(deadline).await,
+            Topology::Cluster(cluster) => cluster.locate(slot, deadline).await,
+        }
+    }
+
+    async fn primaries(&self, deadline: Instant) -> Vec<Arc<Node>> {
+        match &self.topology {
+            Topology::Cluster(cluster) => cluster.primaries(deadline).await,
+            _ => vec![self.locate(0, deadline).await],
+        }
+    }
+
+    async fn closure(&self, node: &Node, deadline: Instant) -> Result<Option<Closure>, Failure> {
+        let read = async {
+            let session = node.session(deadline).await?;
+            node.read_gate(&session, self.around().anchors(node), deadline).await
+        };
+        match read.await.inspect_err(|failure| node.note(failure)) {
+            // A prefix with a hash tag keeps every key off this node.
+            Err(failure) if &*failure.code == "MOVED" && self.has_one_slot() => Ok(None),
+            outcome => outcome,
+        }
+    }
+
+    fn has_one_slot(&self) -> bool {
+        crate::keys::hash_tag(self.site.config.keys.prefix()).is_some()
     }
 }
 
@@ -33,31 +80,42 @@ impl Backend for Deployment {
         self.site.traits().slots
     }
 
-    fn shard(&self, _: u16) -> usize {
-        0
+    fn shard(&self, slot: u16) -> usize {
+        match &self.topology {
+            Topology::Cluster(cluster) => cluster.shard(slot),
+            _ => 0,
+        }
     }
 
     fn run<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Vec<Outcome>> {
+        let deadline = Instant::now() + request.patience;
+        if let Topology::Cluster(cluster) = &self.topology {
+            return Box::pin(cluster.run(request, deadline));
+        }
         Box::pin(async move {
-            let deadline = Instant::now() + request.patience;
+            let (node, around) = (&*self.locate(0, deadline).await, self.around());
             let calls: Vec<_> = request.calls.iter().collect();
-            Exchange { node: &self.node, around: &Single, request, asking: false, deadline }
-                .run(&calls)
-                .await
+            Exchange { node, around, request, asking: false, deadline }.run(&calls).await
         })
     }
 
-    fn subscribe<'a>(&'a self, _: u16, channel: &'a [u8]) -> BoxFuture<'a, bool> {
-        Box::pin(
-            async move { !self.has_slots() && self.node.subscribe(channel, self.deadline()).await },
-        )
+    fn subscribe<'a>(&'a self, slot: u16, channel: &'a [u8]) -> BoxFuture<'a, bool> {
+        Box::pin(async move {
+            let (deadline, traits) = (self.deadline(), self.site.traits());
+            // A proxy may subscribe on one shard while the script publishes on another.
+            (traits.cluster || !traits.slots)
+                && self.locate(slot, deadline).await.subscribe(channel, deadline).await
+        })
     }
 
-    fn is_final(&self, _: u16) -> bool {
+    fn is_final(&self, slot: u16) -> bool {
+        let is_alone = |node: &Node| node.replicas.lock().are_absent();
         !self.site.client_keeps_gate()
-            && match self.site.config.replicas {
-                Some(count) => count == 0,
-                None => self.node.replicas.lock().are_absent(),
+            && match (self.site.config.replicas, &self.topology) {
+                (Some(count), _) => count == 0,
+                (None, Topology::Single(node)) => is_alone(node),
+                (None, Topology::Sentinel(_)) => false,
+                (None, Topology::Cluster(cluster)) => is_alone(&cluster.owner(slot)),
             }
     }
 
@@ -67,10 +125,15 @@ impl Backend for Deployment {
                 return Ok(None);
             }
             let deadline = self.deadline();
-            let session = self.node.session(deadline).await?;
-            let closure =
-                self.node.read_gate(&session, Single.anchors(&self.node), deadline).await?;
-            Ok(closure.and_then(Closure::left))
+            let primaries = self.primaries(deadline).await;
+            let (mut reads, mut latest) = (Vec::new(), None);
+            for node in &primaries {
+                reads.push(self.closure(node, deadline));
+            }
+            for closure in join_all(reads).await {
+                latest = Closure::max(latest, closure?);
+            }
+            Ok(latest.and_then(Closure::left))
         })
     }
 
@@ -80,14 +143,25 @@ impl Backend for Deployment {
         pattern: &'a [u8],
     ) -> BoxFuture<'a, Result<Page, Failure>> {
         Box::pin(async move {
-            let (at, keys) = self.node.scan(cursor.at, pattern, self.deadline()).await?;
-            Ok(Page { keys, next: (at != 0).then_some(Cursor { at, ..cursor }) })
+            let deadline = self.deadline();
+            let primaries = self.primaries(deadline).await;
+            let Some(node) = primaries.get(cursor.node) else {
+                return Ok(Page { keys: Vec::new(), next: None });
+            };
+            let scanned = node.scan(cursor.at, pattern, deadline).await;
+            let (at, keys) = scanned.inspect_err(|failure| node.note(failure))?;
+            let next = Cursor { node: cursor.node + usize::from(at == 0), at };
+            Ok(Page { keys, next: (next.node < primaries.len()).then_some(next) })
         })
     }
 
     fn sibling(&self, wakes: Wakes) -> Arc<dyn Backend> {
         let site = Arc::new(Site { wakes, ..(*self.site).clone() });
-        let node = Node::new(&site, self.node.address.clone());
-        Arc::new(Self { site, name: self.name.clone(), node })
+        let topology = match &self.topology {
+            Topology::Single(node) => Topology::Single(node.sibling(&site).into()),
+            Topology::Sentinel(sentinel) => Topology::Sentinel(sentinel.sibling(&site)),
+            Topology::Cluster(cluster) => Topology::Cluster(cluster.sibling(&site)),
+        };
+        Arc::new(Self { site, name: self.name.clone(), topology })
     }
 }

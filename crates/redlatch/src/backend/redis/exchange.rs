@@ -50,7 +50,10 @@ impl Exchange<'_> {
     pub async fn run(&self, calls: &[&Call]) -> Vec<Outcome> {
         let session = match self.node.session(self.deadline).await {
             Ok(session) => session,
-            Err(failure) => return failed(calls, &failure),
+            Err(failure) => {
+                self.node.note(&failure);
+                return failed(calls, &failure);
+            }
         };
         let mut outcomes = self.attempt(&session, calls, 0).await;
         // One EVAL loads the script for the calls behind it, unless that one is redirected.
@@ -65,6 +68,7 @@ impl Exchange<'_> {
             let second = Box::pin(self.attempt(&session, &again, sources)).await;
             places.into_iter().zip(second).for_each(|(n, outcome)| outcomes[n] = outcome);
         }
+        outcomes.iter().filter_map(|it| it.as_ref().err()).for_each(|it| self.node.note(it));
         outcomes
     }
 
@@ -212,6 +216,6 @@ pub(super) fn count(reply: Value) -> Result<u32, String> {
     errors::parsed(reply).map_err(|failure| failure.reason.into_string())
 }
 
-pub(super) fn failed(calls: &[&Call], failure: &Failure) -> Vec<Outcome> {
+fn failed(calls: &[&Call], failure: &Failure) -> Vec<Outcome> {
     calls.iter().map(|_| Err(failure.clone())).collect()
 }

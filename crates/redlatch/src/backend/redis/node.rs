@@ -1,6 +1,7 @@
 //! One data server: its current session, and what outlives a session.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
@@ -11,7 +12,7 @@ use super::info::Info;
 use super::replicas::Replicas;
 use super::session::Session;
 use super::{Site, errors};
-use crate::backend::Failure;
+use crate::backend::{Failure, Fate};
 use crate::config::Address;
 
 /// How many keys one step of a scan looks at.
@@ -24,6 +25,8 @@ pub(super) struct Node {
     /// The authority's last word on this node, and when it was asked for.
     pub verdict: tokio::sync::Mutex<Option<(Instant, Result<(), String>)>>,
     link: Link<Session>,
+    /// A call failed in a way that a failover could explain.
+    suspect: AtomicBool,
 }
 
 /// Where a node's own record may be kept: in one of these slots, or else in the server's record.
@@ -36,8 +39,29 @@ pub(super) struct Anchors {
 
 impl Node {
     pub fn new(site: &Arc<Site>, address: Address) -> Self {
-        let (replicas, verdict, link) = Default::default();
-        Self { site: site.clone(), address, replicas, verdict, link }
+        let (replicas, verdict, link, suspect) = Default::default();
+        Self { site: site.clone(), address, replicas, verdict, link, suspect }
+    }
+
+    /// The same node with no connection yet.
+    pub fn sibling(&self, site: &Arc<Site>) -> Self {
+        let replicas = self.replicas.lock().clone();
+        Self { replicas: replicas.into(), ..Self::new(site, self.address.clone()) }
+    }
+
+    pub fn is_suspect(&self) -> bool {
+        self.suspect.load(Relaxed)
+    }
+
+    pub fn set_suspect(&self, suspect: bool) {
+        self.suspect.store(suspect, Relaxed);
+    }
+
+    /// Takes note of a failed call.
+    pub fn note(&self, failure: &Failure) {
+        if failure.fate != Fate::Refused && !matches!(&*failure.code, "ASK" | "TRYAGAIN") {
+            self.set_suspect(true);
+        }
     }
 
     pub async fn session(&self, deadline: Instant) -> Result<Arc<Session>, Failure> {

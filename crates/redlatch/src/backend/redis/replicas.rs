@@ -17,7 +17,7 @@ const BENCHED: Duration = Duration::from_millis(2500);
 /// How long a replica that has left the list is still counted.
 const MISSED: Duration = Duration::from_secs(600);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Replicas {
     /// How many the sentinels or the cluster list.
     pub announced: u32,

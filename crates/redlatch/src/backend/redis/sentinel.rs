@@ -1,0 +1,264 @@
+//! A primary that sentinels name.
+//!
+//! The view here may be stale. That is safe because an old primary has lost a replica, so its
+//! writes count only if the sentinels vouch for it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Site;
+use super::connection::Task;
+use super::exchange::Surroundings;
+use super::informant::{Informant, Lookups, Vote, gather, poll, summary};
+use super::listener::Listener;
+use super::node::Node;
+use super::session::Session;
+use crate::backend::{Failure, Fate, Wake, Wakes};
+use crate::config::Address;
+
+pub(super) struct Sentinel {
+    site: Arc<Site>,
+    service: String,
+    /// The URL's sentinels, which outlast any that were discovered.
+    seeds: Vec<Address>,
+    view: Mutex<View>,
+    switched: Arc<AtomicBool>,
+    lookups: Lookups,
+    watchers: Mutex<HashMap<Address, Task>>,
+}
+
+struct View {
+    sentinels: Vec<Arc<Informant>>,
+    primary: Arc<Node>,
+}
+
+type Fields = HashMap<String, String>;
+
+/// What one sentinel says of the service.
+struct Report {
+    primary: Address,
+    fields: Fields,
+}
+
+impl Report {
+    fn number(&self, name: &str) -> u32 {
+        self.fields.get(name).and_then(|value| value.parse().ok()).unwrap_or_default()
+    }
+
+    fn vote(&self, node: &Address) -> Vote {
+        let has =
+            |flag| self.fields.get("flags").is_some_and(|it| it.split(',').any(|it| it == flag));
+        if self.primary != *node || has("o_down") || has("failover_in_progress") {
+            Vote::Veto
+        } else if has("s_down") {
+            Vote::Abstain
+        } else {
+            Vote::For
+        }
+    }
+}
+
+impl Sentinel {
+    pub async fn connect(
+        site: &Arc<Site>,
+        seeds: &[Address],
+        service: &str,
+        deadline: Instant,
+    ) -> Result<Self, Failure> {
+        // Replaced by the lookup.
+        let unknown = Node::new(site, Address::Unix("".into()));
+        let sentinel = Self::new(site, seeds, service, seeds, unknown);
+        sentinel.look_up(deadline).await?;
+        let primary = sentinel.primary();
+        primary.session(deadline).await.map_err(|failure| {
+            // During a failover the answer soon changes.
+            let code = if failure.code.is_empty() { "MASTERDOWN" } else { &failure.code };
+            let reason = format!("the primary, {}: {}", primary.address, failure.reason);
+            Failure::coded(failure.fate, code, reason)
+        })?;
+        Ok(sentinel)
+    }
+
+    fn new(
+        site: &Arc<Site>,
+        seeds: &[Address],
+        service: &str,
+        all: &[Address],
+        primary: Node,
+    ) -> Self {
+        let view = View { sentinels: Informant::list(all, &[]), primary: primary.into() };
+        Self {
+            site: site.clone(),
+            service: service.to_owned(),
+            seeds: seeds.to_vec(),
+            view: view.into(),
+            switched: Arc::new(true.into()),
+            lookups: Lookups::default(),
+            watchers: Mutex::default(),
+        }
+    }
+
+    pub fn sibling(&self, site: &Arc<Site>) -> Self {
+        let view = self.view.lock();
+        let all: Vec<_> = view.sentinels.iter().map(|it| it.address.clone()).collect();
+        Self::new(site, &self.seeds, &self.service, &all, view.primary.sibling(site))
+    }
+
+    pub fn primary(&self) -> Arc<Node> {
+        self.view.lock().primary.clone()
+    }
+
+    /// The primary, looked up again if there is reason to doubt it.
+    pub async fn locate(&self, deadline: Instant) -> Arc<Node> {
+        if self.switched.load(Relaxed) || self.primary().is_suspect() {
+            self.lookups.run(deadline, |deadline| self.look_up(deadline)).await;
+        }
+        self.primary()
+    }
+
+    async fn look_up(&self, deadline: Instant) -> Result<(), Failure> {
+        self.switched.store(false, Relaxed);
+        let mut sentinels = self.view.lock().sentinels.clone();
+        let mut newest = self.newest(&sentinels, deadline).await;
+        if newest.is_err() && !sentinels.iter().map(|it| &it.address).eq(&self.seeds) {
+            sentinels = Informant::list(&self.seeds, &sentinels);
+            newest = self.newest(&sentinels, deadline).await;
+        }
+        let (source, report) = newest?;
+        if report.number("num-other-sentinels") as usize >= sentinels.len() {
+            // A majority must be one of all the sentinels, however few the URL lists.
+            sentinels = Informant::list(&self.discover(&source, deadline).await?, &sentinels);
+        }
+        self.watch(&sentinels);
+
+        let mut view = self.view.lock();
+        view.sentinels = sentinels;
+        let moved = view.primary.address != report.primary;
+        let new = moved.then(|| Node::new(&self.site, report.primary.clone()).into());
+        let old = new.map(|new| std::mem::replace(&mut view.primary, new));
+        // One at least: a replica may join and be promoted while this client is idle.
+        view.primary.replicas.lock().announced = report.number("num-slaves").max(1);
+        view.primary.set_suspect(false);
+        drop(view);
+        if old.is_some_and(|old| matches!(old.address, Address::Tcp { .. })) {
+            tracing::info!(primary = %report.primary, "the sentinels name a new primary");
+            (self.site.wakes)(Wake::Disconnected);
+        }
+        Ok(())
+    }
+
+    /// The latest configuration among a majority, or among as many as answer.
+    async fn newest(
+        &self,
+        sentinels: &[Arc<Informant>],
+        deadline: Instant,
+    ) -> Result<(Arc<Informant>, Report), Failure> {
+        let deadline = Instant::now() + (deadline - Instant::now()) / 2;
+        let mut questions = Vec::new();
+        for sentinel in sentinels {
+            questions.push(async move { (sentinel, self.report(sentinel, deadline).await) });
+        }
+        let (mut reports, mut failures) = (Vec::new(), Vec::new());
+        for answer in gather(questions, sentinels.len() / 2 + 1, |it| it.1.is_ok(), false).await {
+            match answer {
+                (sentinel, Ok(report)) => reports.push((sentinel.clone(), report)),
+                (sentinel, Err(failure)) => failures.push((&sentinel.address, failure)),
+            }
+        }
+        let newest = reports.into_iter().max_by_key(|(_, report)| report.number("config-epoch"));
+        newest.ok_or_else(|| summary("no sentinel names the primary", &failures))
+    }
+
+    async fn report(&self, sentinel: &Informant, deadline: Instant) -> Result<Report, Failure> {
+        let mut questions = redis::pipe();
+        // The first already gives the new address while a failover is finishing.
+        questions.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service);
+        questions.cmd("SENTINEL").arg("MASTER").arg(&self.service);
+        let login = &self.site.config.sentinel_login;
+        let answer = sentinel.ask(&self.site, login, &questions, deadline).await;
+        let ((host, port), fields) = answer.map_err(|failure| {
+            let cure = match &*failure.code {
+                "NOAUTH" | "WRONGPASS" => "sentinels take sentinel_user and sentinel_password",
+                "ERR" => "check the service's name, and that this is a sentinel",
+                _ => return failure,
+            };
+            Failure::coded(Fate::Refused, &failure.code, format!("{}; {cure}", failure.reason))
+        })?;
+        Ok(Report { primary: Address::Tcp { host, port }, fields })
+    }
+
+    /// `source` and its peers.
+    async fn discover(
+        &self,
+        source: &Informant,
+        deadline: Instant,
+    ) -> Result<Vec<Address>, Failure> {
+        let mut question = redis::pipe();
+        question.cmd("SENTINEL").arg("SENTINELS").arg(&self.service);
+        let login = &self.site.config.sentinel_login;
+        let (peers,): (Vec<Fields>,) = source.ask(&self.site, login, &question, deadline).await?;
+        let peers = peers.into_iter().filter_map(|mut peer| {
+            Some(Address::Tcp { host: peer.remove("ip")?, port: peer.get("port")?.parse().ok()? })
+        });
+        Ok(peers.chain([source.address.clone()]).collect())
+    }
+
+    /// Listens to each sentinel for `+switch-master`. That only saves time: nothing rests on it.
+    fn watch(&self, sentinels: &[Arc<Informant>]) {
+        let (switched, wakes) = (self.switched.clone(), self.site.wakes.clone());
+        let subject = format!("{} ", self.service);
+        let on_switch: Wakes = Arc::new(move |wake| {
+            if matches!(wake, Wake::Message(text) if text.starts_with(subject.as_bytes())) {
+                switched.store(true, Relaxed);
+                wakes(Wake::Disconnected);
+            }
+        });
+        let mut watchers = self.watchers.lock();
+        watchers
+            .retain(|at, task| !task.has_ended() && sentinels.iter().any(|it| it.address == *at));
+        for address in sentinels.iter().map(|sentinel| &sentinel.address) {
+            let listen = || listen(self.site.clone(), address.clone(), on_switch.clone());
+            watchers.entry(address.clone()).or_insert_with(|| Task::spawn(listen()));
+        }
+    }
+}
+
+async fn listen(site: Arc<Site>, address: Address, on_switch: Wakes) {
+    loop {
+        let subscribe = async {
+            let login = &site.config.sentinel_login;
+            let mut listener =
+                Listener::open(&site.dialer, &address, login, on_switch.clone()).await?;
+            listener.subscribe(b"+switch-master").await.map(|()| listener)
+        };
+        match timeout(site.config.timeout, subscribe).await {
+            Ok(Ok(mut listener)) => listener.closed().await,
+            Ok(Err(Failure { fate: Fate::Refused, .. })) => return,
+            _ => {}
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+impl Surroundings for Sentinel {
+    fn vouch<'a>(
+        &'a self,
+        node: &'a Node,
+        _: &'a Session,
+        deadline: Instant,
+    ) -> BoxFuture<'a, Result<(), String>> {
+        let sentinels = self.view.lock().sentinels.clone();
+        let vote = |sentinel: Arc<Informant>| async move {
+            let report = self.report(&sentinel, deadline).await;
+            report.map_or(Vote::Abstain, |report| report.vote(&node.address))
+        };
+        let electorate = sentinels.len();
+        Box::pin(poll(sentinels.into_iter().map(vote).collect(), electorate, "sentinels"))
+    }
+}
