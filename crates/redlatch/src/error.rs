@@ -127,7 +127,9 @@ impl fmt::Display for Cause {
 }
 
 /// Users' bytes as text that cannot move a terminal's cursor or end a log line.
-pub(crate) fn printable(bytes: &[u8]) -> String {
+///
+/// Control characters, quotes, backslashes and bytes that are not UTF-8 are escaped as in Rust.
+pub fn printable(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.extend(chunk.valid().escape_debug());

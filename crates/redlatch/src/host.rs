@@ -105,3 +105,12 @@ pub(crate) fn identity() -> (u32, String) {
     let host = nix::unistd::gethostname().unwrap_or_default();
     (std::process::id(), host.to_string_lossy().into_owned())
 }
+
+/// Blocks this thread until `signal` is notified, or says `false` once `until` has passed.
+pub(crate) fn block<T>(
+    signal: &parking_lot::Condvar,
+    guard: &mut parking_lot::MutexGuard<'_, T>,
+    until: Moment,
+) -> bool {
+    !signal.wait_for(guard, until.left()).timed_out()
+}

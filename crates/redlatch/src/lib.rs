@@ -1,12 +1,32 @@
 //! Distributed locks and atomic operations on Redis and Valkey.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> redlatch::Result<()> {
+//! let client = redlatch::Client::connect("memory:").await?; // or redis://HOST:PORT
+//!
+//! let guard = client.lock("order:payment:123").acquire().await?;
+//! println!("working under fence {}", guard.fence());
+//! guard.release().await?; // an error if the lease was lost; dropping releases too
+//! # Ok(()) }
+//! ```
+//!
+//! Start from [`Client`], or from [`blocking::Client`] in code that has no async runtime.
 
 #![warn(missing_docs)]
 
 mod backend;
+pub mod blocking;
+mod client;
 mod config;
 mod error;
 mod host;
 mod keys;
+mod lock;
+#[cfg(all(test, feature = "local"))]
+mod sim;
 
+pub use client::Client;
 pub use config::{Accept, Config, parse_duration};
-pub use error::{Cause, Error, Loss, Result};
+pub use error::{Cause, Error, Loss, Result, printable};
+pub use lock::{Fence, Guard, GuardSet, Holder, Lease, Lock, Mode, Owner, State, Status, Token};

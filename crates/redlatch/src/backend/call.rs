@@ -28,6 +28,17 @@ pub(crate) struct Call {
     pub args: Words,
 }
 
+impl Call {
+    /// An empty call with room for `members` of the usual size.
+    pub fn sized(slot: u16, members: usize) -> Self {
+        let words = |count, size| Words {
+            bytes: Vec::with_capacity(size * (members + 2)),
+            ends: Vec::with_capacity(count * (members + 2)),
+        };
+        Self { slot, keys: words(2, 64), args: words(3, 96) }
+    }
+}
+
 /// A script's answer.
 #[derive(Debug)]
 pub(crate) struct Reply {

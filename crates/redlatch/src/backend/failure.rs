@@ -38,6 +38,11 @@ impl Failure {
         matches!(&*self.code, "NOPERM" | "TRYAGAIN" | "ASK")
     }
 
+    /// Whether the server could not be reached, or gave no answer at all.
+    pub fn is_outage(&self) -> bool {
+        self.code.is_empty() && matches!(self.fate, Fate::NotRun | Fate::Unknown)
+    }
+
     pub fn into_error(self, server: &str) -> Error {
         let (server, reason) = (server.to_owned(), self.reason.into_string());
         match self.fate {

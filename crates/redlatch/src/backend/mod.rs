@@ -3,11 +3,13 @@
 //! A backend is one logical server: it runs scripts, delivers wake-ups and knows whether the server
 //! may have forgotten data. It knows nothing of locks, sales or ledgers.
 
+mod batch;
 mod call;
 mod failure;
 #[cfg(feature = "local")]
 pub(crate) mod local;
 mod redis;
+mod retry;
 mod script;
 
 use std::sync::Arc;
@@ -16,6 +18,8 @@ use std::time::Duration;
 pub(crate) use ::redis::Value;
 use futures_util::future::BoxFuture;
 
+pub(crate) use self::batch::{Answered, Batcher, Member, Outcome};
+pub(crate) use self::retry::{Backoff, persist};
 pub(crate) use self::call::{Call, Reply, Request, Words};
 pub(crate) use self::failure::{Failure, Fate};
 pub(crate) use self::script::{Lua, lua};

@@ -1,0 +1,53 @@
+-- Prolongs leases on one lock, in any mode. During a grace period it also takes back those that the
+-- server forgot, with their fences.
+--
+-- KEYS   the server's record, then the lock's five keys
+-- ARGV   the gate, what channels start with, then per member: its holder's text and its TTL in ms
+-- Reply  { 'held' }, then the number of each member whose lease is over and { 'gone' }
+
+local server, holder, lock = require('server'), require('holder'), require('lock')
+server.allow_at_maxmemory()
+
+local members, tokens = {}, {}
+for at = 4, #ARGV, 2 do
+  local h = holder.parse(ARGV[at])
+  h.ttl = tonumber(ARGV[at + 1])
+  members[#members + 1], tokens[#tokens + 1] = h, h.token
+end
+lock.fetch(tokens)
+
+local function reclaim(h, outdated)
+  if lock.foreign or not server.recovering() then
+    return false
+  end
+  if outdated then
+    lock.remove(outdated)
+  end
+  -- An old snapshot can bring back holders that `h` has since replaced. They have lower fences and a
+  -- mode that it excludes. Permits of a semaphore never prove that, so they stay.
+  local fence = holder.fence(h.text)
+  if not lock.fits(h) and (h.mode ~= 's' or lock.mode ~= 's') and lock.fence() < fence then
+    lock.clear()
+  end
+  if not lock.fits(h) then
+    return false
+  end
+  server.raise_fence(fence)
+  lock.add(h, fence, server.now() + h.ttl)
+  return true
+end
+
+local reply = { { 'held' } }
+for i, h in ipairs(members) do
+  local own = lock.find(h.token)
+  if own and own.edits >= h.edits then
+    lock.prolong(own, h.ttl)
+  elseif not reclaim(h, own) then
+    reply[#reply + 1] = i
+    reply[#reply + 1] = { 'gone' }
+  end
+end
+
+server.save()
+lock.save()
+return reply

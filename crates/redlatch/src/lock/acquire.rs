@@ -1,0 +1,368 @@
+//! Gets one lock: at once, by waiting in its queue, or under Redlock by trying again.
+//!
+//! The grant is owned by a [`Hold`] from before the first request, so dropping the future at any
+//! point gives back whatever the server has given.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::answer::Denial;
+use super::deadline::trusted_until;
+use super::grant::{Grant, Name, State};
+use super::keeper::Terms;
+use super::ops::Place;
+use super::record::{self, Mode};
+use super::release::Hold;
+use super::request::Options;
+use super::site::{Bid, Proof, Site, Vote};
+use super::token::Fence;
+use super::waiters::{Offer, Seat};
+use crate::backend::{Backoff, Failure, Fate, Recovery, persist};
+use crate::client::{Client, Core};
+use crate::error::{Cause, Error, Loss, Result};
+use crate::host::Moment;
+
+/// The longest between a waiter's requests. They keep its place, and one comes within any offer.
+const HEARTBEAT: Duration = Duration::from_millis(800);
+/// How long past the deadline a request under way may still be answered.
+const OVERTIME: Duration = Duration::from_millis(250);
+/// How long a waiter with no deadline bears with a server that has answered it before.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+/// A waiter that gets an offer this soon after it joined may use it without asking again.
+const QUICK_OFFER: Duration = Duration::from_millis(250);
+
+/// How long a caller waits.
+#[derive(Clone, Copy)]
+pub(super) enum Patience {
+    /// For one answer.
+    Once,
+    Until(Moment),
+}
+
+/// Tells a grace period that will end from a server that never stops evicting.
+#[derive(Default)]
+pub(crate) struct Vigil {
+    since: Option<Moment>,
+}
+
+impl Vigil {
+    /// How long to wait before asking again.
+    pub fn watch(&mut self, core: &Core, recovery: Recovery) -> Result<Duration> {
+        let (now, grace) = (Moment::now(), core.config.grace);
+        let since = *self.since.get_or_insert(now);
+        if recovery.cause == Cause::Eviction && now + recovery.left > since + grace * 2 {
+            return Err(Error::Refused {
+                server: core.lane.address(),
+                reason:
+                    "it keeps evicting keys, and an evicted lock could get a second holder; set \
+                         maxmemory-policy to noeviction, give it more memory, or add \
+                         accept=eviction to the URL"
+                        .into(),
+            });
+        }
+        Ok(HEARTBEAT.min(recovery.left + Duration::from_millis(1)))
+    }
+}
+
+/// The error for a caller that takes `denial` as final.
+pub(super) fn denied(core: &Core, grant: &Grant, denial: &Denial) -> Error {
+    let name = grant.name.printable();
+    match (denial, grant.state.lock().mode) {
+        (Denial::Busy { value, .. }, _) => Error::Busy { name, holder: record::describe(value) },
+        (&Denial::Recovering(Recovery { left, cause }), _) => {
+            Error::Recovering { server: core.lane.address(), cause, left }
+        }
+        (Denial::Limit(theirs), Mode::Permits { count, limit }) => Error::Invalid(format!(
+            "semaphore \"{name}\" has a limit of {theirs} with its current holders, but this call \
+             asks for {count} of a limit of {limit}"
+        )),
+        (Denial::Gone | Denial::Limit(_), _) => Error::Lost { name, reason: Loss::Removed },
+    }
+}
+
+/// Takes the lock. The caller goes on with [`commence`] or [`keep_meanwhile`].
+pub(super) async fn acquire(
+    client: &Client,
+    name: Name,
+    options: &Options,
+    patience: Patience,
+) -> Result<Hold> {
+    let core = client.core();
+    core.keeper.start(&core.lane)?;
+    let mut waiter = Waiter::new(core, options, patience);
+    let mut hold = waiter.new_hold(client, name);
+    let proof = loop {
+        waiter.let_own_releases_pass(&hold.grant.name).await;
+        let vote = waiter.ask(&hold.grant).await;
+        if let Ok(Ok(proof)) = vote
+            && waiter.is_usable(proof)
+        {
+            break proof;
+        }
+        // Boxed so that an uncontended acquire does not carry the rest around.
+        match Box::pin(waiter.wait(&mut hold, vote)).await {
+            Ok(Some(proof)) => break proof,
+            Ok(None) => {}
+            Err(error) => return Err(Box::pin(waiter.give_up(hold, error)).await),
+        }
+    };
+    waiter.finish(&hold.grant, proof);
+    Ok(hold)
+}
+
+/// Starts the clocks of `min_hold` and `max_hold`, and hands the lease to the keeper.
+pub(super) fn commence(hold: &Hold, options: &Options) {
+    schedule(hold, |state, now| {
+        state.renews = options.renews;
+        if let Some(min_hold) = options.min_hold {
+            state.keep_until = now + min_hold.get();
+        }
+        if let Some(max_hold) = options.max_hold {
+            state.deadline.cap(now + max_hold.get());
+        }
+    });
+}
+
+/// Has the lease renewed, with no clock started, while its caller waits for other locks.
+pub(super) fn keep_meanwhile(hold: &Hold) {
+    schedule(hold, |_, _| {});
+}
+
+fn schedule(hold: &Hold, prepare: impl FnOnce(&mut State, Moment)) {
+    let keeper = &hold.client.core().keeper;
+    let (mut state, now) = (hold.grant.state.lock(), Moment::now());
+    prepare(&mut state, now);
+    let due = keeper.next_due(&state, now);
+    drop(state);
+    keeper.schedule.add(&hold.grant, now, due);
+}
+
+struct Waiter<'a> {
+    core: &'a Core,
+    options: &'a Options,
+    patience: Patience,
+    started: Moment,
+    bid: Bid,
+    seat: Option<(Seat<'a>, Moment)>,
+    /// The last no, and when it came.
+    last: Option<(Denial, Moment)>,
+    /// Grants that had all but run out when they arrived.
+    late_grants: u8,
+    polls: Backoff,
+    vigil: Vigil,
+}
+
+impl<'a> Waiter<'a> {
+    fn new(core: &'a Core, options: &'a Options, patience: Patience) -> Self {
+        let millis = options.ttl.max(options.min_hold.unwrap_or(options.ttl)).millis();
+        let polls = match core.lane.single() {
+            Some(_) => Backoff::new(Duration::from_millis(125), HEARTBEAT),
+            None => Backoff::new(Duration::from_millis(4), Duration::from_millis(100)),
+        };
+        Self {
+            core,
+            options,
+            patience,
+            started: Moment::now(),
+            bid: Bid { millis, entry: None, place: None, crowded: false },
+            seat: None,
+            last: None,
+            late_grants: 0,
+            polls,
+            vigil: Vigil::default(),
+        }
+    }
+
+    fn new_hold(&self, client: &Client, name: Name) -> Hold {
+        let Options { mode, ttl, label, .. } = self.options;
+        // A first TTL longer than the rest counts as an edit, so that renewals do not shorten it.
+        let edits = u32::from(self.bid.millis > ttl.millis());
+        let terms =
+            Terms { mode: *mode, ttl: *ttl, label, edits, sites: self.core.lane.sites.len() };
+        let keeper = &self.core.keeper;
+        Hold::new(client.clone(), keeper.new_grant(name, keeper.new_token(), terms))
+    }
+
+    /// When to stop waiting for the server.
+    fn cutoff(&self) -> Moment {
+        let timeout = self.core.config.timeout;
+        match (self.patience, &self.last) {
+            (Patience::Until(Moment::NEVER), Some((_, at))) => *at + LONGEST_OUTAGE.max(timeout),
+            (Patience::Until(Moment::NEVER) | Patience::Once, _) => self.started + timeout,
+            (Patience::Until(deadline), _) => deadline + OVERTIME.min(timeout),
+        }
+    }
+
+    /// So that a client is not busy against a guard that it has just dropped.
+    async fn let_own_releases_pass(&self, name: &Name) {
+        let schedule = &self.core.keeper.schedule;
+        for grant in schedule.leaving(name) {
+            let limit = self.cutoff().left().min(self.core.config.patience());
+            let _ = tokio::time::timeout(limit, grant.until(|| !schedule.is_leaving(&grant))).await;
+        }
+    }
+
+    async fn ask(&mut self, grant: &Arc<Grant>) -> Vote {
+        let (core, until) = (self.core, self.cutoff());
+        let Some(site) = core.lane.single() else {
+            self.bid.crowded = false;
+            return Box::pin(persist(until, || ask_majority(core, grant, &self.bid))).await;
+        };
+        let is_crowded = self.last.is_some() || core.waiters.is_crowded(grant.name.slot);
+        let may_queue = matches!(self.patience, Patience::Until(_));
+        self.bid.crowded = is_crowded && (may_queue || self.options.mode != Mode::Exclusive);
+        if is_crowded && may_queue {
+            self.take_seat(site, grant, until).await;
+        }
+        persist(until, || site.take(grant, &self.bid)).await
+    }
+
+    /// Gets ready to join the queue, or to keep its place there.
+    async fn take_seat(&mut self, site: &Site, grant: &Grant, until: Moment) {
+        let waiters = &self.core.waiters;
+        if self.seat.is_none() {
+            let offer_millis = self.options.ttl.millis().clamp(100, 1000);
+            self.bid.entry = Some(site.entry(grant, &waiters.id, offer_millis));
+            grant.state.lock().entry.clone_from(&self.bid.entry);
+            self.seat = Some((waiters.seat(grant.token), Moment::now()));
+        }
+        let subscribe = site.batcher.backend.subscribe(grant.name.slot, &waiters.channel);
+        let listens = tokio::time::timeout(until.left(), subscribe).await.unwrap_or(false);
+        self.bid.place =
+            Some(Place { ticket: self.bid.place.map_or(0, |place| place.ticket), listens });
+    }
+
+    /// Whether enough of a grant is left. If not, asking again prolongs it.
+    fn is_usable(&mut self, proof: Proof) -> bool {
+        let left = proof.until.left();
+        self.late_grants += u8::from(left < self.options.ttl.get() / 2);
+        left >= self.options.ttl.get() / 2 || (self.late_grants > 2 && !left.is_zero())
+    }
+
+    /// Acts on anything but a usable grant. It returns when it is time to ask again, unless an offer
+    /// arrives that needs no asking.
+    async fn wait(&mut self, hold: &mut Hold, vote: Vote) -> Result<Option<Proof>> {
+        let refusal = match vote {
+            Ok(Ok(_)) if self.late_grants < 5 => return Ok(None),
+            Ok(Ok(_)) => return Err(hold.grant.lost(Loss::Expired)),
+            Ok(Err(refusal)) => refusal,
+            Err(failure) => return Err(self.failed(&hold.grant, failure)),
+        };
+        let (core, denial) = (self.core, refusal.denial);
+        core.waiters.set_crowded(hold.grant.name.slot, matches!(denial, Denial::Busy { .. }));
+        let deadline = match self.patience {
+            Patience::Until(deadline) if !matches!(denial, Denial::Limit(_)) => deadline,
+            _ => return Err(denied(core, &hold.grant, &denial)),
+        };
+        if let Some(place) = &mut self.bid.place {
+            place.ticket = place.ticket.max(refusal.ticket);
+        }
+        let pause = self.pause(&denial)?;
+        let is_news = self.last.as_ref().is_none_or(|(last, _)| {
+            std::mem::discriminant(last) != std::mem::discriminant(&denial)
+        });
+        if let Some(on_wait) =
+            self.options.on_wait.as_ref().filter(|_| is_news && !deadline.left().is_zero())
+        {
+            on_wait(&denied(core, &hold.grant, &denial));
+        }
+        self.last = Some((denial.clone(), Moment::now()));
+
+        let pause = pause.min(deadline.left());
+        if core.lane.single().is_none() {
+            // The minority that said yes is undone, and a token once undone is never used again.
+            *hold = self.new_hold(&hold.client, hold.grant.name.clone());
+            tokio::time::sleep(pause).await;
+        } else if let Some((seat, _)) = &self.seat
+            && let Ok(offer) = tokio::time::timeout(pause, seat.woken()).await
+        {
+            return Ok(offer.and_then(|offer| self.accept(&hold.grant, offer)));
+        }
+        if deadline.left().is_zero() { Err(denied(core, &hold.grant, &denial)) } else { Ok(None) }
+    }
+
+    fn pause(&mut self, denial: &Denial) -> Result<Duration> {
+        let listens = self.bid.place.is_some_and(|place| place.listens);
+        let (expires_in, is_foreign) = match denial {
+            Denial::Recovering(recovery) => return self.vigil.watch(self.core, *recovery),
+            Denial::Busy { expires_in, value } => (*expires_in, value.is_empty()),
+            Denial::Gone | Denial::Limit(_) => (None, false),
+        };
+        self.vigil = Vigil::default();
+        // Another program's release sends no word.
+        let usual = if listens && !is_foreign { HEARTBEAT } else { self.polls.pause() };
+        Ok(expires_in.map_or(usual, |left| usual.min(left + Duration::from_millis(1))))
+    }
+
+    /// An offer is a short grant made after the waiter joined, so it is good from that time. Using
+    /// it as it is takes a round trip out of each handoff; the keeper then prolongs it. A caller that
+    /// chose its TTL or renews by hand gets the whole TTL first.
+    fn accept(&self, grant: &Grant, offer: Offer) -> Option<Proof> {
+        let (site, (_, joined)) = (self.core.lane.single()?, self.seat.as_ref()?);
+        let is_enough = self.options.takes_short_start()
+            && offer.millis >= 1000
+            && Moment::now() - *joined < QUICK_OFFER
+            && site.batcher.backend.is_final(grant.name.slot);
+        is_enough.then(|| {
+            grant.state.lock().traces[0].crowded = true;
+            Proof { until: trusted_until(*joined, offer.millis), fence: offer.fence }
+        })
+    }
+
+    fn failed(&self, grant: &Grant, failure: Failure) -> Error {
+        match &self.last {
+            // The deadline cut a routine request short; the server is not known to be down.
+            Some((denial, at))
+                if failure.fate == Fate::Unknown
+                    && Moment::now() - *at < HEARTBEAT + OVERTIME * 2 =>
+            {
+                denied(self.core, grant, denial)
+            }
+            _ => self.core.lane.unavailable(failure),
+        }
+    }
+
+    /// Leaves the queue before the caller hears of `error`, if the server is answering.
+    async fn give_up(&mut self, hold: Hold, error: Error) -> Error {
+        if self.seat.take().is_some() && !matches!(error, Error::Unavailable { .. }) {
+            let _ = hold.release(self.cutoff().min(Moment::now() + OVERTIME)).await;
+        }
+        error
+    }
+
+    fn finish(&self, grant: &Grant, proof: Proof) {
+        let mut state = grant.state.lock();
+        state.fence = proof.fence;
+        state.deadline.shorten(proof.until);
+        if !state.traces[0].in_doubt {
+            state.entry = None;
+        }
+        self.core.waiters.set_crowded(grant.name.slot, state.traces[0].crowded);
+    }
+}
+
+/// One Redlock attempt. An exclusive grant counts once a majority also has its fence, so that any
+/// later majority includes a server that will give a greater one.
+async fn ask_majority(core: &Core, grant: &Arc<Grant>, bid: &Bid) -> Vote {
+    let take = |site: Arc<Site>| {
+        let (grant, bid) = (grant.clone(), bid.clone());
+        async move { site.take(&grant, &bid).await }
+    };
+    let vote = core.lane.vote(true, take).await?;
+    match vote {
+        Ok(proof) if grant.state.lock().mode == Mode::Exclusive => {
+            seal(core, grant, proof.fence).await.map(|()| vote)
+        }
+        _ => Ok(vote),
+    }
+}
+
+pub(super) async fn seal(core: &Core, grant: &Arc<Grant>, fence: Fence) -> Result<(), Failure> {
+    let step = |site: Arc<Site>| {
+        let grant = grant.clone();
+        async move { site.seal(&grant, fence).await }
+    };
+    let lapsed =
+        |_| Failure::new(Fate::Unconfirmed, "the grant lapsed before its fence was stored");
+    core.lane.vote(false, step).await?.map(drop).map_err(lapsed)
+}

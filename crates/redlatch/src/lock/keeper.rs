@@ -1,0 +1,274 @@
+//! The thread that renews a client's leases and finishes its releases.
+//!
+//! It has a runtime and connections of its own, so a blocked executor or a sleeping script keeps
+//! its locks. Loss never depends on it: a lease that it fails to renew ends by its own deadline.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rand::RngExt;
+use rand::rngs::StdRng;
+
+use super::deadline::{Deadline, Ttl};
+use super::grant::{Grant, Name, State, Trace};
+use super::lane::Lane;
+use super::record::Mode;
+use super::release;
+use super::schedule::Schedule;
+use super::site::{Site, Vote};
+use super::token::{Fence, Token};
+use crate::backend::{Wake, Wakes};
+use crate::config::Config;
+use crate::error::{Error, Loss, Result};
+use crate::host::{self, Moment};
+
+/// Makes a client's grants and has them looked after.
+pub(crate) struct Keeper {
+    pub(super) schedule: Arc<Schedule>,
+    grace: Duration,
+    started: AtomicBool,
+    starting: Mutex<()>,
+    serials: AtomicU64,
+    tokens: Mutex<StdRng>,
+}
+
+impl Keeper {
+    pub fn new(config: &Config, tokens: StdRng) -> Self {
+        Self {
+            schedule: Arc::default(),
+            grace: config.grace,
+            started: AtomicBool::new(false),
+            starting: Mutex::new(()),
+            serials: AtomicU64::new(0),
+            tokens: Mutex::new(tokens),
+        }
+    }
+
+    /// Starts the thread unless it runs. This comes before any request that could take a lock.
+    pub(super) fn start(&self, lane: &Lane) -> Result<()> {
+        if self.started.load(Relaxed) {
+            return Ok(());
+        }
+        let _starting = self.starting.lock();
+        if !self.started.load(Relaxed) {
+            let thread = Thread::new(lane, self.schedule.clone(), self.grace);
+            host::spawn_thread(thread.run()).map_err(|error| Error::Unavailable {
+                server: lane.address(),
+                reason: format!("the thread that renews leases could not start: {error}"),
+            })?;
+            self.started.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    pub(super) fn new_token(&self) -> Token {
+        Token(self.tokens.lock().random())
+    }
+
+    pub(super) fn new_grant(&self, name: Name, token: Token, terms: Terms<'_>) -> Arc<Grant> {
+        let state = State {
+            mode: terms.mode,
+            fence: Fence(0),
+            ttl: terms.ttl,
+            renews: true,
+            deadline: Deadline::pending(),
+            keep_until: Moment::START,
+            edition: 0,
+            entry: None,
+            clean_up: None,
+            traces: vec![Trace { edits: terms.edits, ..Trace::default() }; terms.sites].into(),
+        };
+        Arc::new(Grant {
+            name,
+            token,
+            label: terms.label.into(),
+            serial: self.serials.fetch_add(1, Relaxed),
+            state: Mutex::new(state),
+            due: Mutex::new(None),
+            changed: Default::default(),
+            editing: Default::default(),
+        })
+    }
+
+    /// When a valid lease next needs attention.
+    pub(super) fn next_due(&self, state: &State, now: Moment) -> Moment {
+        next_due(state, now, self.grace)
+    }
+
+    /// Finishes the releases under way, within `timeout`, and lets the thread end.
+    pub fn close(&self, timeout: Duration) {
+        self.schedule.flush(timeout);
+        self.schedule.close();
+    }
+}
+
+/// What a new grant asks for.
+pub(super) struct Terms<'a> {
+    pub mode: Mode,
+    pub ttl: Ttl,
+    pub label: &'a [u8],
+    pub edits: u32,
+    pub sites: usize,
+}
+
+fn next_due(state: &State, now: Moment, grace: Duration) -> Moment {
+    let end = state.deadline.end();
+    if !state.renews {
+        return end;
+    }
+    // Within the grace period too, so that a lease that the server forgot is taken back in time.
+    let mut period = state.ttl.get();
+    if !grace.is_zero() {
+        period = period.min(grace);
+    }
+    if !state.deadline.is_capped() {
+        period = period.min(end - now);
+    }
+    end.min(now + period / 3)
+}
+
+struct Thread {
+    lane: Lane,
+    schedule: Arc<Schedule>,
+    grace: Duration,
+    /// For each server: whether `broken` messages arrive, and whether that is being arranged.
+    listening: Arc<[(AtomicBool, AtomicBool)]>,
+}
+
+impl Thread {
+    fn new(front: &Lane, schedule: Arc<Schedule>, grace: Duration) -> Arc<Self> {
+        let listening: Arc<[(AtomicBool, AtomicBool)]> =
+            front.sites.iter().map(|_| Default::default()).collect();
+        let lane = front.sibling(|site| -> Wakes {
+            let (schedule, listening) = (schedule.clone(), listening.clone());
+            Arc::new(move |wake| match wake {
+                Wake::Message(message) => {
+                    schedule.hurry(|grant| message.strip_prefix(b"!") == Some(&grant.name.key));
+                }
+                Wake::Disconnected => {
+                    listening[site].0.store(false, Relaxed);
+                    schedule.hurry(|_| true);
+                }
+            })
+        });
+        Arc::new(Self { lane, schedule, grace, listening })
+    }
+
+    async fn run(self: Arc<Self>) {
+        let mut next_listen = Moment::START;
+        while let Some(due) = self.schedule.next().await {
+            // A client that only ever finishes releases here needs no subscription.
+            let has_leases = due.iter().all(|&(_, valid)| valid) && !self.schedule.is_empty();
+            for (grant, valid) in due {
+                host::spawn(self.clone().attend(grant, valid));
+            }
+            if has_leases && next_listen.left().is_zero() {
+                next_listen = Moment::now() + Duration::from_millis(150);
+                (0..self.lane.sites.len()).for_each(|site| self.listen(site));
+            }
+        }
+    }
+
+    /// Subscribes to word of broken locks. The subscription also tells when the server goes away,
+    /// and its return is the moment to take forgotten leases back.
+    fn listen(self: &Arc<Self>, site: usize) {
+        if self.listening[site].1.swap(true, Relaxed) {
+            return;
+        }
+        let this = self.clone();
+        host::spawn(async move {
+            let (is_listening, is_arranging) = &this.listening[site];
+            let site = &this.lane.sites[site];
+            let channel = site.context.keys.channel("broken");
+            if site.batcher.backend.subscribe(0, &channel).await
+                && !is_listening.swap(true, Relaxed)
+            {
+                this.schedule.hurry(|_| true);
+            }
+            is_arranging.store(false, Relaxed);
+        });
+    }
+
+    async fn attend(self: Arc<Self>, grant: Arc<Grant>, valid: bool) {
+        if valid {
+            let due = self.keep(&grant).await;
+            self.schedule.advance(&grant, due);
+        } else {
+            if let Err(reason @ (Loss::Expired | Loss::MaxHold | Loss::Removed)) =
+                grant.stop(Loss::Expired)
+            {
+                tracing::debug!(name = grant.name.printable(), %reason, "clearing a lost lease away");
+            }
+            Box::pin(release::clean_up(&self.lane, &self.schedule, &grant)).await;
+        }
+        self.schedule.attended();
+    }
+
+    /// Renews the lease, or only checks it if it is not to be renewed, and says when to come back.
+    async fn keep(&self, grant: &Arc<Grant>) -> Moment {
+        let renews = grant.state.lock().renews;
+        let vote = if renews {
+            renew(&self.lane, grant).await
+        } else {
+            let check = |site: Arc<Site>| {
+                let grant = grant.clone();
+                async move { site.check(&grant.name, grant.token).await }
+            };
+            match self.lane.vote(false, check).await {
+                // Gone may mean forgotten, and then the rest of its time is still its own.
+                Ok(Err(_)) => restore(&self.lane, grant).await,
+                vote => vote,
+            }
+        };
+        if let Ok(Err(_)) = vote
+            && grant.stop(Loss::Removed).is_ok()
+        {
+            tracing::warn!(name = grant.name.printable(), "a lease was removed from the server");
+        }
+        let (mut state, now) = (grant.state.lock(), Moment::now());
+        match (state.deadline.check(now), vote) {
+            (Err(_), _) => now,
+            (Ok(_), Ok(_)) => next_due(&state, now, self.grace),
+            (Ok(left), Err(failure)) => {
+                tracing::debug!(name = grant.name.printable(), reason = %failure.reason, "a renewal failed");
+                now + (left / 8).clamp(Duration::from_millis(2), Duration::from_millis(500))
+            }
+        }
+    }
+}
+
+/// One attempt to give the lease its full TTL again.
+async fn renew(lane: &Lane, grant: &Arc<Grant>) -> Vote {
+    let (ttl, edition, left) = {
+        let state = grant.state.lock();
+        (state.ttl, state.edition, state.deadline.end().left())
+    };
+    // A short lease cannot wait the usual time for an answer and still try again.
+    let patience = (left / 2).max(Duration::from_millis(50));
+    let step = |site: Arc<Site>| {
+        let grant = grant.clone();
+        async move { site.renew(&grant, ttl, patience.min(site.patience)).await }
+    };
+    let vote = lane.vote(false, step).await;
+    if let Ok(Ok(proof)) = vote {
+        let mut state = grant.state.lock();
+        if state.edition == edition {
+            state.deadline.prolong(Moment::now(), proof.until);
+        }
+    }
+    vote
+}
+
+/// One attempt to put back what is left of a lease that the server may have forgotten.
+pub(super) async fn restore(lane: &Lane, grant: &Arc<Grant>) -> Vote {
+    let left = grant.state.lock().deadline.end().left();
+    // The margin that the deadline lacks is added again.
+    let millis = (left + left / 50).as_millis() as u64 + 3;
+    let step = |site: Arc<Site>| {
+        let grant = grant.clone();
+        async move { site.keep(&grant, millis, site.patience).await }
+    };
+    lane.vote(false, step).await
+}
