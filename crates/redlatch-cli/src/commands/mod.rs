@@ -1,0 +1,44 @@
+//! The subcommands, a file each.
+
+mod acquire;
+mod break_lock;
+mod extend;
+mod list;
+mod release;
+mod run;
+mod status;
+
+use crate::backend::Backend;
+use crate::exit::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a command while holding a lock
+    Run(run::Run),
+    /// Show who holds a lock, for how long, and how many wait
+    Status(status::Status),
+    /// List the locks that are held
+    List(list::List),
+    /// Take a lock, leave it held, and print its token
+    Acquire(acquire::Acquire),
+    /// Give a token's lease a new time to live
+    Extend(extend::Extend),
+    /// Release the lock that a token holds
+    Release(release::Release),
+    /// Take a lock from its holders and hand it to the next waiter
+    Break(break_lock::Break),
+}
+
+impl Command {
+    pub async fn execute(self, backend: &Backend) -> Outcome {
+        match self {
+            Self::Run(command) => command.execute(backend).await,
+            Self::Status(command) => command.execute(backend).await,
+            Self::List(command) => command.execute(backend).await,
+            Self::Acquire(command) => command.execute(backend).await,
+            Self::Extend(command) => command.execute(backend).await,
+            Self::Release(command) => command.execute(backend).await,
+            Self::Break(command) => command.execute(backend).await,
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Job control: makes the job's process group and ours stop, go on and take signals as one.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal::{self, *};
+use nix::sys::signal::killpg;
+use nix::unistd::{Pid, getpgrp, getpid};
+
+use super::signals::{listen, take_default};
+use super::terminal::Terminal;
+
+/// What is caught while the job runs, besides the signals that end a program.
+pub const CAUGHT: [Signal; 7] = [SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU];
+
+pub struct Control {
+    job: Pid,
+    terminal: Terminal,
+    /// We were told to stop, and will when the job does.
+    stopping: bool,
+    /// The last signal that was passed on.
+    forwarded: Option<Signal>,
+}
+
+impl Control {
+    pub fn new(job: Pid, terminal: Terminal) -> Self {
+        Self { job, terminal, stopping: false, forwarded: None }
+    }
+
+    /// Acts on a signal that this process got.
+    pub fn received(&mut self, signal: Signal) {
+        match signal {
+            // A neighbour in our pipeline, such as a pager, wants the terminal.
+            SIGTTIN | SIGTTOU if self.terminal.belongs_to(self.job) || self.terminal.is_ours() => {
+                self.terminal.job_wants_it = false;
+                self.terminal.reclaim(Some(self.job));
+                let _ = killpg(getpgrp(), SIGCONT);
+            }
+            SIGTSTP | SIGTTIN | SIGTTOU => {
+                self.stopping = true;
+                self.send(SIGTSTP);
+            }
+            _ => {
+                self.forwarded = Some(signal);
+                self.send(signal);
+                if matches!(signal, SIGTERM | SIGHUP) {
+                    self.send(SIGCONT);
+                }
+            }
+        }
+    }
+
+    /// Acts on the job's leader having been stopped by `signal`.
+    pub async fn job_stopped(&mut self, signal: Signal) {
+        let for_terminal = matches!(signal, SIGTTIN | SIGTTOU);
+        let has_terminal = self.terminal.belongs_to(self.job);
+        self.terminal.job_wants_it |= for_terminal;
+        if std::mem::take(&mut self.stopping) {
+            self.suspend(SIGTSTP, getpid()).await;
+        } else if for_terminal {
+            let in_background = !has_terminal && !self.terminal.is_ours();
+            if in_background && !self.suspend(signal, OUR_GROUP).await {
+                // No shell is left to bring us to the foreground. The kernel would do the same.
+                self.send(SIGHUP);
+            }
+        } else if has_terminal {
+            self.suspend(SIGTSTP, OUR_GROUP).await;
+        } else {
+            // Someone paused the job alone, and it is theirs to continue.
+            return;
+        }
+        self.terminal.offer(self.job);
+        self.send(SIGCONT);
+    }
+
+    /// Stops `target`, and returns whether it did stop. An orphaned process group does not.
+    async fn suspend(&self, signal: Signal, target: Pid) -> bool {
+        self.terminal.reclaim(Some(self.job));
+        let Ok(mut continued) = listen(SIGCONT) else { return false };
+        take_default(signal, target);
+        tokio::time::timeout(Duration::from_millis(20), continued.recv()).await.is_ok()
+    }
+
+    /// Takes the terminal back from a job that `signal`, if any, ended. Returns whether that looks
+    /// like Ctrl-C.
+    pub fn finish(self, signal: Option<Signal>) -> bool {
+        let had_terminal = self.terminal.belongs_to(self.job);
+        self.terminal.reclaim(Some(self.job));
+        if had_terminal && matches!(signal, Some(SIGINT | SIGQUIT)) && signal != self.forwarded {
+            // The key reached the job alone, and the script that started us must hear of it too.
+            let _ = killpg(getpgrp(), signal);
+        }
+        signal == Some(SIGINT) && self.terminal.is_ours()
+    }
+
+    fn send(&self, signal: Signal) {
+        let _ = killpg(self.job, signal);
+    }
+}
+
+/// How `kill` names the caller's process group.
+const OUR_GROUP: Pid = Pid::from_raw(0);
