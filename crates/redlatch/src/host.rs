@@ -73,24 +73,38 @@ pub(crate) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-/// Runs `task` on a thread and runtime of its own. The thread takes no signals: they belong to the
-/// program, which may be PHP.
+/// Starts a thread that takes no signals: they belong to the program, which may be PHP.
+pub(crate) fn thread(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let thread = std::thread::Builder::new().name(name.into()).spawn(body);
+    mask.thread_set_mask()?;
+    thread.map(drop)
+}
+
+/// Runs `task` on a [`thread`] and runtime of its own.
 pub(crate) fn spawn_thread(task: impl Future<Output = ()> + Send + 'static) -> std::io::Result<()> {
     let (started, outcome) = std::sync::mpsc::sync_channel(1);
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let thread = std::thread::Builder::new().name("redlatch-keeper".into()).spawn(move || {
-        // Built here because a runtime must not be dropped on a thread that runs another.
-        match runtime() {
-            Ok(runtime) => {
-                let _ = started.send(Ok(()));
-                runtime.block_on(task);
-            }
-            Err(error) => drop(started.send(Err(error))),
+    // Built there because a runtime must not be dropped on a thread that runs another.
+    thread("redlatch-keeper", move || match runtime() {
+        Ok(runtime) => {
+            let _ = started.send(Ok(()));
+            runtime.block_on(task);
         }
-    });
-    mask.thread_set_mask()?;
-    thread?;
+        Err(error) => drop(started.send(Err(error))),
+    })?;
     outcome.recv().map_err(std::io::Error::other)?
+}
+
+/// The time since 1970. No lease depends on it.
+#[cfg(feature = "local")]
+pub(crate) fn wall_clock() -> Duration {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// What tells this boot of the machine from every other, where the system says.
+#[cfg(feature = "local")]
+pub(crate) fn boot_id() -> Option<String> {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }
 
 /// A generator seeded by the operating system. A thread-local one would repeat its tokens in a

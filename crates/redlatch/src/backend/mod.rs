@@ -19,9 +19,9 @@ pub(crate) use ::redis::Value;
 use futures_util::future::BoxFuture;
 
 pub(crate) use self::batch::{Answered, Batcher, Member, Outcome};
-pub(crate) use self::retry::{Backoff, persist};
 pub(crate) use self::call::{Call, Reply, Request, Words};
 pub(crate) use self::failure::{Failure, Fate};
+pub(crate) use self::retry::{Backoff, persist};
 pub(crate) use self::script::{Lua, lua};
 use crate::config::{Config, Target};
 use crate::error::{Cause, Result};
