@@ -12,18 +12,23 @@ use super::terminal::Terminal;
 /// What is caught while the job runs, besides the signals that end a program.
 pub const CAUGHT: [Signal; 7] = [SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU];
 
+/// Time for a signal that has been sent to take effect.
+const SETTLE: Duration = Duration::from_millis(20);
+
 pub struct Control {
     job: Pid,
     terminal: Terminal,
     /// We were told to stop, and will when the job does.
     stopping: bool,
+    /// What stopped the job, if it was left stopped.
+    paused_by: Option<Signal>,
     /// The last signal that was passed on.
     forwarded: Option<Signal>,
 }
 
 impl Control {
     pub fn new(job: Pid, terminal: Terminal) -> Self {
-        Self { job, terminal, stopping: false, forwarded: None }
+        Self { job, terminal, stopping: false, paused_by: None, forwarded: None }
     }
 
     /// Acts on a signal that this process got.
@@ -49,10 +54,14 @@ impl Control {
         }
     }
 
-    /// Acts on the job's leader having been stopped by `signal`.
-    pub async fn job_stopped(&mut self, signal: Signal) {
-        let for_terminal = matches!(signal, SIGTTIN | SIGTTOU);
+    /// Acts on the job's leader being stopped, if it is. `news` is a signal that has just stopped it.
+    pub async fn attend(&mut self, news: Option<Signal>) {
+        let Some(signal) = news.or(self.paused_by) else { return };
+        self.paused_by = None;
         let has_terminal = self.terminal.belongs_to(self.job);
+        // Some programs, such as top, catch SIGTTOU and stop themselves with SIGSTOP.
+        let for_terminal =
+            matches!(signal, SIGTTIN | SIGTTOU) || (signal == SIGSTOP && self.terminal.is_ours());
         self.terminal.job_wants_it |= for_terminal;
         if std::mem::take(&mut self.stopping) {
             self.suspend(SIGTSTP, getpid()).await;
@@ -62,10 +71,13 @@ impl Control {
                 // No shell is left to bring us to the foreground. The kernel would do the same.
                 self.send(SIGHUP);
             }
+            // Such a program further down the job must have stopped before it can be continued.
+            tokio::time::sleep(SETTLE).await;
         } else if has_terminal {
             self.suspend(SIGTSTP, OUR_GROUP).await;
         } else {
             // Someone paused the job alone, and it is theirs to continue.
+            self.paused_by = Some(signal);
             return;
         }
         self.terminal.offer(self.job);
@@ -77,7 +89,7 @@ impl Control {
         self.terminal.reclaim(Some(self.job));
         let Ok(mut continued) = listen(SIGCONT) else { return false };
         take_default(signal, target);
-        tokio::time::timeout(Duration::from_millis(20), continued.recv()).await.is_ok()
+        tokio::time::timeout(SETTLE, continued.recv()).await.is_ok()
     }
 
     /// Takes the terminal back from a job that `signal`, if any, ended. Returns whether that looks

@@ -119,10 +119,8 @@ impl<F: Fn() -> Duration> Supervisor<'_, F> {
             if unguarded || now() >= deadline.kill {
                 is_lost |= !unguarded;
                 let _ = killpg(job, Signal::SIGKILL);
-            } else if let Some(signal) = stopped_by.filter(|_| leftovers.is_none())
-                && !self.watchdog.has_struck()
-            {
-                control.job_stopped(signal).await;
+            } else if leftovers.is_none() && !self.watchdog.has_struck() {
+                control.attend(stopped_by).await;
             }
         };
         self.watchdog.dismiss();

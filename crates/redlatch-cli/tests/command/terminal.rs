@@ -105,6 +105,16 @@ fn the_job_reads_the_terminal() {
 }
 
 #[test]
+fn a_job_that_stops_itself_for_want_of_the_terminal_gets_it() {
+    let console = Console::open();
+    let wait_for_it = "until ps -o stat= -p $$ | grep -q +; do kill -STOP $$; done";
+    console.site.write("polite", format!("{wait_for_it}; {ASK}"));
+    for line in settings("sh polite") {
+        console.types(&line).shows("asking").types("one\n").shows("got-one").shows("[0]> ");
+    }
+}
+
+#[test]
 fn a_lone_job_is_in_the_foreground_from_the_start() {
     let console = Console::open();
     console.types("redlatch run a -- sh idle\n").shows("idling").job_is('+', true);
