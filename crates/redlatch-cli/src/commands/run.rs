@@ -14,7 +14,7 @@ use crate::backend::Backend;
 use crate::exit::{self, CANNOT_RUN, Exit, LOST, NOT_FOUND, Outcome};
 use crate::inherited::{Held, Inherited};
 use crate::job::signals::Signals;
-use crate::job::{Ending, Schedule, Supervisor, Watchdog};
+use crate::job::{Ending, Schedule, Supervisor, Terminal, Watchdog};
 use crate::output::say;
 use crate::request::Request;
 
@@ -66,6 +66,8 @@ impl Run {
         let inherited = Inherited::from_environment();
         // An outer run kills this process just before its own lease ends, so the job must not linger.
         let last_words = if inherited.is_nested() { Duration::ZERO } else { schedule.kill_after };
+        // In this order, so that the terminal's helper does not hold the watchdog's socket open.
+        let terminal = Terminal::open()?;
         let mut watchdog = Watchdog::start(last_words)?;
         let client = backend.connect().await?;
 
@@ -78,7 +80,7 @@ impl Run {
         }
         if missing.is_empty() {
             // The job takes our place in the outer job's process group, which is already guarded.
-            drop((client, watchdog));
+            drop((client, watchdog, terminal));
             return Err(self.cannot_run(&self.job(&inherited, &held).exec()));
         }
 
@@ -90,8 +92,13 @@ impl Run {
         held.extend(leases.iter().map(Held::from));
 
         let remaining = || leases.iter().map(Lease::remaining).min().unwrap_or_default();
-        let supervisor =
-            Supervisor { watchdog: &mut watchdog, signals: &mut signals, schedule, remaining };
+        let supervisor = Supervisor {
+            watchdog: &mut watchdog,
+            signals: &mut signals,
+            terminal,
+            schedule,
+            remaining,
+        };
         let ending = supervisor.run(self.job(&inherited, &held), guards.lost()).await?;
         let exit = match ending {
             Ending::OutOfTime => return Err(self.out_of_time(leases, granted, schedule)),

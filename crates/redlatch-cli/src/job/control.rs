@@ -6,7 +6,7 @@ use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::killpg;
 use nix::unistd::{Pid, getpgrp, getpid};
 
-use super::signals::{listen, take_default};
+use super::signals::{OUR_GROUP, listen, send_to_neighbours, take_default};
 use super::terminal::Terminal;
 
 /// What is caught while the job runs, besides the signals that end a program.
@@ -22,13 +22,11 @@ pub struct Control {
     stopping: bool,
     /// What stopped the job, if it was left stopped.
     paused_by: Option<Signal>,
-    /// The last signal that was passed on.
-    forwarded: Option<Signal>,
 }
 
 impl Control {
     pub fn new(job: Pid, terminal: Terminal) -> Self {
-        Self { job, terminal, stopping: false, paused_by: None, forwarded: None }
+        Self { job, terminal, stopping: false, paused_by: None }
     }
 
     /// Acts on a signal that this process got.
@@ -45,7 +43,6 @@ impl Control {
                 self.send(SIGTSTP);
             }
             _ => {
-                self.forwarded = Some(signal);
                 self.send(signal);
                 if matches!(signal, SIGTERM | SIGHUP) {
                     self.send(SIGCONT);
@@ -92,22 +89,30 @@ impl Control {
         tokio::time::timeout(SETTLE, continued.recv()).await.is_ok()
     }
 
-    /// Takes the terminal back from a job that `signal`, if any, ended. Returns whether that looks
-    /// like Ctrl-C.
-    pub fn finish(self, signal: Option<Signal>) -> bool {
-        let had_terminal = self.terminal.belongs_to(self.job);
-        self.terminal.reclaim(Some(self.job));
-        if had_terminal && matches!(signal, Some(SIGINT | SIGQUIT)) && signal != self.forwarded {
-            // The key reached the job alone, and the script that started us must hear of it too.
-            let _ = killpg(getpgrp(), signal);
+    /// Passes on what the terminal sent to the job alone. Once the job's leader has exited, the
+    /// witness leaves too, so that the group can be seen to be empty.
+    pub fn relay(&mut self, leader_exited: bool) {
+        let Some(witness) = &mut self.terminal.witness else { return };
+        if leader_exited {
+            witness.0.close();
         }
-        signal == Some(SIGINT) && self.terminal.is_ours()
+        while let Some(signal) = witness.heard() {
+            send_to_neighbours(signal);
+        }
+    }
+
+    /// Notes that the child `pid` has been reaped.
+    pub fn reaped(&mut self, pid: Pid) {
+        self.terminal.witness.as_mut().map(|witness| witness.0.reaped(pid));
+    }
+
+    /// Takes the terminal back, and returns whether we are in the foreground.
+    pub fn finish(self) -> bool {
+        self.terminal.reclaim(Some(self.job));
+        self.terminal.is_ours()
     }
 
     fn send(&self, signal: Signal) {
         let _ = killpg(self.job, signal);
     }
 }
-
-/// How `kill` names the caller's process group.
-const OUR_GROUP: Pid = Pid::from_raw(0);

@@ -5,11 +5,13 @@
 #![allow(unsafe_code, reason = "this is the process boundary")]
 
 mod control;
+mod helper;
 mod schedule;
 pub mod signals;
 mod terminal;
 mod tripwire;
 mod watchdog;
+mod witness;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -25,7 +27,7 @@ use self::control::Control;
 pub use self::schedule::Schedule;
 use self::schedule::{Deadline, now};
 use self::signals::Signals;
-use self::terminal::Terminal;
+pub use self::terminal::Terminal;
 pub use self::watchdog::Watchdog;
 
 /// How often to look whether a process group has gone, which no event tells.
@@ -54,6 +56,7 @@ pub enum Ending {
 pub struct Supervisor<'a, F> {
     pub watchdog: &'a mut Watchdog,
     pub signals: &'a mut Signals,
+    pub terminal: Terminal,
     pub schedule: Schedule,
     /// What is left of the lease.
     pub remaining: F,
@@ -61,26 +64,26 @@ pub struct Supervisor<'a, F> {
 
 impl<F: Fn() -> Duration> Supervisor<'_, F> {
     /// Runs `command` until its whole process group is gone. It is stopped once `lost` completes.
-    pub async fn run(self, command: Command, lost: impl Future) -> io::Result<Ending> {
+    pub async fn run(mut self, command: Command, lost: impl Future) -> io::Result<Ending> {
         // Orphans become our children, so they are reaped even where init does not do it.
         #[cfg(target_os = "linux")]
         nix::sys::prctl::set_child_subreaper(true)?;
         let mut children = signals::listen(Signal::SIGCHLD)?;
         self.signals.catch(&control::CAUGHT)?;
 
-        let terminal = Terminal::open();
         let mut deadline = self.schedule.deadline(&self.remaining);
-        let job = match self.spawn(command, &terminal, deadline) {
+        let job = match self.spawn(command, deadline) {
             Ok(job) => job,
             Err(error) => {
                 self.watchdog.dismiss();
-                terminal.reclaim(None);
+                self.terminal.witness = None;
+                self.terminal.reclaim(None);
                 let too_late = error.kind() == io::ErrorKind::TimedOut;
                 return Ok(if too_late { Ending::TooLate } else { Ending::NotStarted(error) });
             }
         };
 
-        let mut control = Control::new(job, terminal);
+        let mut control = Control::new(job, self.terminal);
         let mut lost = std::pin::pin!(lost);
         let (mut is_lost, mut unguarded) = (false, false);
         let mut leftovers: Option<Leftovers> = None;
@@ -101,9 +104,11 @@ impl<F: Fn() -> Duration> Supervisor<'_, F> {
                     Some(signal) if pid == job => stopped_by = Signal::try_from(signal).ok(),
                     Some(_) => {}
                     None if pid == job => leftovers = Some(Leftovers::new(status)),
-                    None => unguarded |= self.watchdog.reaped(pid) && !self.watchdog.has_struck(),
+                    None if self.watchdog.reaped(pid) => unguarded = !self.watchdog.has_struck(),
+                    None => control.reaped(pid),
                 }
             }
+            control.relay(leftovers.is_some());
             if let Some(leftovers) = &mut leftovers {
                 let is_stopping = is_lost || self.watchdog.has_struck();
                 if is_gone(job) || leftovers.press(job, self.schedule.kill_after, is_stopping) {
@@ -125,7 +130,7 @@ impl<F: Fn() -> Duration> Supervisor<'_, F> {
         };
         self.watchdog.dismiss();
 
-        let interrupted = control.finish(status.signal().and_then(|n| Signal::try_from(n).ok()));
+        let interrupted = control.finish() && status.signal() == Some(libc::SIGINT);
         Ok(if is_lost || self.watchdog.has_struck() {
             Ending::OutOfTime
         } else if unguarded {
@@ -137,9 +142,9 @@ impl<F: Fn() -> Duration> Supervisor<'_, F> {
         })
     }
 
-    fn spawn(&self, mut command: Command, tty: &Terminal, deadline: Deadline) -> io::Result<Pid> {
+    fn spawn(&self, mut command: Command, deadline: Deadline) -> io::Result<Pid> {
         self.watchdog.guard(&mut command, deadline)?;
-        tty.pass_to(&mut command)?;
+        self.terminal.pass_to(&mut command)?;
         Ok(Pid::from_raw(command.spawn()?.id().cast_signed()))
     }
 }

@@ -16,6 +16,9 @@ use tokio::signal::unix::{self, SignalKind};
 
 use crate::exit::{Exit, Outcome};
 
+/// How `kill` names the caller's process group.
+pub const OUR_GROUP: Pid = Pid::from_raw(0);
+
 const ENDING: [Signal; 4] = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
 
 pub struct Signals(Vec<(Signal, unix::Signal)>);
@@ -74,12 +77,21 @@ fn is_ignored(signal: Signal) -> bool {
 /// Sends `signal` to `target`, which is or includes this process, and takes it as if it had never
 /// been caught. For a signal that stops, it returns when this process goes on.
 pub fn take_default(signal: Signal, target: Pid) {
-    let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
-    // SAFETY: the default action runs no code, and what is put back is what was there.
+    send_with(SigHandler::SigDfl, signal, target);
+}
+
+/// Sends `signal` to the rest of our process group.
+pub fn send_to_neighbours(signal: Signal) {
+    send_with(SigHandler::SigIgn, signal, OUR_GROUP);
+}
+
+fn send_with(handler: SigHandler, signal: Signal, target: Pid) {
+    let action = SigAction::new(handler, SaFlags::empty(), SigSet::empty());
+    // SAFETY: neither caller's action runs code, and what is put back is what was there.
     unsafe {
-        if let Ok(handler) = sigaction(signal, &default) {
+        if let Ok(usual) = sigaction(signal, &action) {
             let _ = kill(target, signal);
-            let _ = sigaction(signal, &handler);
+            let _ = sigaction(signal, &usual);
         }
     }
 }

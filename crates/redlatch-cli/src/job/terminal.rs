@@ -1,11 +1,11 @@
 //! Shares the terminal between the job's process group and ours.
 //!
-//! Only one group can have it. If this process is alone in its group, the job gets it from the
-//! start. In a pipeline or a script, others in our group need it too, so it goes to whichever group
-//! was last stopped for touching it.
+//! Only one group can have it. The job gets it from the start, unless we seem to be part of a
+//! pipeline or in a script's background, where others in our group need it too. After that it goes
+//! to whichever group was last stopped for touching it.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -14,18 +14,24 @@ use nix::sys::stat::{SFlag, fstat};
 use nix::unistd::{Pid, getpgrp, getpid, tcgetpgrp, tcsetpgrp};
 
 use super::signals::without_ttou;
+use super::witness::Witness;
 
 /// The controlling terminal, if there is one.
 pub struct Terminal {
     device: Option<File>,
+    pub(super) witness: Option<Witness>,
     /// Whether the job should have it whenever we are in the foreground.
-    pub job_wants_it: bool,
+    pub(super) job_wants_it: bool,
 }
 
 impl Terminal {
-    pub fn open() -> Self {
+    /// Call it before any connection is made, since it may fork.
+    pub fn open() -> io::Result<Self> {
+        let device = File::open("/dev/tty").ok();
+        let witness = device.as_ref().map(|_| Witness::start()).transpose()?;
         let piped = is_pipe(io::stdout().as_fd()) || is_pipe(io::stderr().as_fd());
-        Self { device: File::open("/dev/tty").ok(), job_wants_it: getpgrp() == getpid() && !piped }
+        let job_wants_it = !piped && (getpgrp() == getpid() || io::stdin().is_terminal());
+        Ok(Self { device, witness, job_wants_it })
     }
 
     pub fn is_ours(&self) -> bool {
@@ -42,6 +48,9 @@ impl Terminal {
 
     /// Makes `command` take the terminal before it runs, if it should have it.
     pub fn pass_to(&self, command: &mut Command) -> io::Result<()> {
+        if let Some(witness) = &self.witness {
+            witness.follow(command)?;
+        }
         if let Some(device) = self.device.as_ref().filter(|_| self.job_wants_it && self.is_ours()) {
             let device = device.try_clone()?;
             let take = move || {

@@ -13,10 +13,10 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill, killpg};
-use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, Pid, fork, getpid, setpgid};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, getpid};
 
+use super::helper::Helper;
 use super::schedule::{Deadline, LONGEST_SLEEP, now};
 use super::tripwire::Tripwire;
 
@@ -39,9 +39,8 @@ fn hear(mut socket: &UnixStream) -> io::Result<(Pid, Deadline)> {
 }
 
 pub struct Watchdog {
-    /// Nothing once it has been reaped.
-    pid: Option<Pid>,
-    socket: UnixStream,
+    /// If a panic drops it while the job runs, the watchdog takes that for our death.
+    helper: Helper,
     tripwire: Tripwire,
     has_struck: bool,
 }
@@ -52,31 +51,16 @@ impl Watchdog {
     /// Call it before any thread or connection exists: the watchdog would keep a connection open
     /// after this process had died.
     pub fn start(kill_after: Duration) -> io::Result<Self> {
-        let (socket, far_end) = UnixStream::pair()?;
-        socket.set_nonblocking(true)?;
-        far_end.set_nonblocking(true)?;
         let tripwire = Tripwire::new()?;
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        // SAFETY: the child makes only async-signal-safe calls, and never returns from here.
-        let forked = unsafe { fork() };
-        if let Ok(ForkResult::Child) = forked {
-            drop(socket);
-            // Not "redlatch", so that killing every process of that name leaves this one to act.
-            #[cfg(target_os = "linux")]
-            let _ = nix::sys::prctl::set_name(c"lease-watchdog");
-            watch(&far_end, kill_after);
-            // SAFETY: it skips the exit handlers and buffers, which belong to the parent.
-            unsafe { nix::libc::_exit(0) }
-        }
-        mask.thread_set_mask()?;
-        let ForkResult::Parent { child } = forked? else { unreachable!("the child has exited") };
-        setpgid(child, child)?;
-        Ok(Self { pid: Some(child), socket, tripwire, has_struck: false })
+        // SAFETY: `watch` makes only async-signal-safe calls.
+        let helper = unsafe { Helper::start(|socket| watch(socket, kill_after)) }?;
+        helper.socket.set_nonblocking(true)?;
+        Ok(Self { helper, tripwire, has_struck: false })
     }
 
     /// Makes `command` start as a guarded process group, or fail with `TimedOut` if it is too late.
     pub fn guard(&self, command: &mut Command, deadline: Deadline) -> io::Result<()> {
-        let (socket, tripwire) = (self.socket.try_clone()?, self.tripwire.try_clone()?);
+        let (socket, tripwire) = (self.helper.socket.try_clone()?, self.tripwire.try_clone()?);
         let announce = move || {
             tripwire.aim_at(getpid())?;
             tell(&socket, getpid(), deadline)?;
@@ -90,40 +74,34 @@ impl Watchdog {
     /// Moves the deadline. Once the job has had its TERM, it can only be moved closer.
     pub fn set(&self, job: Pid, deadline: Deadline) {
         // A full socket leaves an earlier deadline in force, and a dead watchdog is seen by `wait`.
-        let _ = tell(&self.socket, job, deadline);
+        let _ = tell(&self.helper.socket, job, deadline);
     }
 
     /// Whether it has begun to stop the job. It says so before it sends any signal.
     pub fn has_struck(&mut self) -> bool {
-        self.has_struck |= matches!((&self.socket).read(&mut [0]), Ok(1));
+        self.has_struck |= matches!((&self.helper.socket).read(&mut [0]), Ok(1));
         self.has_struck
     }
 
     /// Notes that the child `pid` has been reaped, and returns whether it was the watchdog.
     pub fn reaped(&mut self, pid: Pid) -> bool {
-        self.pid.take_if(|watchdog| *watchdog == pid).is_some()
+        self.helper.reaped(pid)
     }
 
     /// Ends the watchdog, without waiting for it. Only for when the job is gone.
     pub fn dismiss(&self) {
-        if let Some(pid) = self.pid {
-            let _ = kill(pid, Signal::SIGKILL);
-        }
-    }
-}
-
-impl Drop for Watchdog {
-    fn drop(&mut self) {
-        // If a panic has left the job running, the watchdog takes this for our death and ends it.
-        let _ = self.socket.shutdown(std::net::Shutdown::Both);
-        if let Some(pid) = self.pid {
-            let _ = waitpid(pid, None);
-        }
+        self.helper.signal(Signal::SIGKILL);
     }
 }
 
 /// The watchdog's whole life.
 fn watch(mut socket: &UnixStream, kill_after: Duration) {
+    // Not "redlatch", so that killing every process of that name leaves this one to act.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_name(c"lease-watchdog");
+    if socket.set_nonblocking(true).is_err() {
+        return;
+    }
     let (mut job, mut deadline) = (None, Deadline::NEVER);
     let (mut orphaned, mut struck) = (false, false);
     loop {

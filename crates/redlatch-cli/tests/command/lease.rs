@@ -30,9 +30,11 @@ pub fn succeed_stubborn_job(site: &Site, server: &Server) {
 }
 
 fn watchdog_of(wrapper: &Running) -> Pid {
-    let table = ps(&["-A", "-o", "ppid=", "-o", "pid=", "-o", "args="]);
+    let table = ps(&["-A", "-o", "ppid=", "-o", "pid=", "-o", "pgid=", "-o", "args="]);
     let mut rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
-    let row = rows.find(|row| row[0] == wrapper.pid().to_string() && row[2] == "redlatch");
+    let row = rows.find(|row| {
+        row[0] == wrapper.pid().to_string() && row[1] == row[2] && row[3] == "redlatch"
+    });
     Pid::from_raw(row.unwrap()[1].parse().unwrap())
 }
 

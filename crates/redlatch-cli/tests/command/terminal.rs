@@ -89,10 +89,10 @@ impl Drop for Console {
 }
 
 /// The ways to start `job`: alone, in pipelines, from a script, and nested.
-fn settings(job: &str) -> [String; 5] {
+fn settings(job: &str) -> [String; 4] {
     let run = format!("redlatch run a -- {job}");
     let script = format!("bash -c '{run}; exit $?'");
-    [format!("{run} | cat"), script, format!("redlatch run b -- {run}"), format!("{run} 2>&1"), run]
+    [format!("{run} | cat"), script, format!("redlatch run b -- {run}"), run]
         .map(|line| line + "\n")
 }
 
@@ -115,9 +115,22 @@ fn a_job_that_stops_itself_for_want_of_the_terminal_gets_it() {
 }
 
 #[test]
-fn a_lone_job_is_in_the_foreground_from_the_start() {
+fn outside_a_pipeline_the_job_is_in_the_foreground_from_the_start() {
     let console = Console::open();
-    console.types("redlatch run a -- sh idle\n").shows("idling").job_is('+', true);
+    for line in settings("sh idle").iter().filter(|line| !line.contains('|')) {
+        console.types(line).shows("idling").job_is('+', true).types(CTRL_C).shows("[130]> ");
+    }
+}
+
+#[test]
+fn ctrl_c_reaches_the_script_and_a_job_that_catches_it_once_each() {
+    let console = Console::open();
+    console.site.write("job.sh", "trap 'echo job >> heard; echo caught' INT; . ./idle; exit 0");
+    console.site.write("script", "trap 'echo script >> heard' INT; redlatch run a -- sh job.sh");
+    console.types("sh script\n").shows("idling").types(CTRL_C).shows("caught");
+    console.site.finish_jobs();
+    console.shows("[0]> ");
+    assert_eq!(console.site.read("heard"), "job\nscript\n");
 }
 
 #[test]
