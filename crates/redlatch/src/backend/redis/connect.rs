@@ -24,6 +24,7 @@ pub(crate) async fn connect(config: &Arc<Config>, wakes: Wakes) -> Result<Vec<Ar
         wakes,
         record: config.keys.record(None),
         traits: OnceLock::new(),
+        failovers: Arc::default(),
         member: None,
     });
     let deadline = Instant::now() + config.timeout;
@@ -76,7 +77,12 @@ async fn redlock(
     deadline: Instant,
 ) -> Result<Vec<Arc<dyn Backend>>> {
     let site = Site { member: Some(Roster::default()), ..site.clone() };
-    let node = |address: &Address| Arc::new(Node::new(&Arc::new(site.clone()), address.clone()));
+    let node = |address: &Address| {
+        Arc::new(Node::new(
+            &Arc::new(Site { failovers: Arc::default(), ..site.clone() }),
+            address.clone(),
+        ))
+    };
     let nodes: Vec<_> = addresses.iter().map(node).collect();
     let mut attempts = Vec::new();
     for node in &nodes {

@@ -86,8 +86,12 @@ impl Connection {
         if pipeline.is_empty() {
             return Ok((connection, Vec::new()));
         }
-        let mut replies =
-            connection.send(&pipeline, deadline).await.map_err(errors::before_sending)?;
+        let mut replies = connection.send(&pipeline, deadline).await.map_err(|mut failure| {
+            if failure.fate == Fate::Unknown && Instant::now() < deadline {
+                failure.reason = format!("{}; {}", failure.reason, dialer.hint).into();
+            }
+            errors::before_sending(failure)
+        })?;
         if login.password.is_some()
             && let Value::ServerError(error) = replies.remove(0)
         {
@@ -178,6 +182,10 @@ impl<C: Deref<Target = Connection>> Link<C> {
             Err(failure) => *last = Some((failure.clone(), Instant::now())),
         }
         opened
+    }
+
+    pub fn retire(&self) {
+        self.current.lock().iter().for_each(|(connection, _)| connection.retire());
     }
 
     fn usable(&self, now: Instant) -> Option<Arc<C>> {

@@ -41,7 +41,10 @@ impl Deployment {
 
     async fn locate(&self, slot: u16, deadline: Instant) -> Arc<Node> {
         match &self.topology {
-            Topology::Single(node) => node.clone(),
+            Topology::Single(node) => {
+                node.follow_address();
+                node.clone()
+            }
             Topology::Sentinel(sentinel) => sentinel.locate(deadline).await,
             Topology::Cluster(cluster) => cluster.locate(slot, deadline).await,
         }

@@ -13,11 +13,17 @@ use crate::error::Result;
 /// Often enough to keep a load balancer from dropping a quiet subscription.
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
+const PLAIN_HINT: &str = "if that port speaks TLS, use the URL's TLS form, such as rediss://";
+#[cfg(feature = "tls")]
+const TLS_HINT: &str = "if it wants a client certificate, set tls_cert and tls_key";
+
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 #[derive(Clone)]
 pub(super) struct Dialer {
+    /// A likely cure when a server hangs up before its first answer.
+    pub hint: &'static str,
     #[cfg(feature = "tls")]
     tls: Option<super::tls::Tls>,
 }
@@ -25,7 +31,8 @@ pub(super) struct Dialer {
 impl Dialer {
     #[cfg(feature = "tls")]
     pub fn new(config: &Config) -> Result<Self> {
-        Ok(Self { tls: config.tls.then(|| super::tls::Tls::new(config)).transpose()? })
+        let hint = if config.tls { TLS_HINT } else { PLAIN_HINT };
+        Ok(Self { hint, tls: config.tls.then(|| super::tls::Tls::new(config)).transpose()? })
     }
 
     #[cfg(not(feature = "tls"))]
@@ -35,7 +42,7 @@ impl Dialer {
                 "a TLS URL needs the redlatch crate's \"tls\" feature".into(),
             ));
         }
-        Ok(Self {})
+        Ok(Self { hint: PLAIN_HINT })
     }
 
     /// The stream, and a second handle on its socket that can be looked at without the runtime.

@@ -24,12 +24,13 @@ mod subscriptions;
 #[cfg(feature = "tls")]
 mod tls;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub(super) use self::connect::connect;
 use self::dial::Dialer;
 use self::single::Roster;
-use super::Wakes;
+use super::{Wake, Wakes};
 use crate::config::Config;
 
 /// What all the connections of one backend share.
@@ -41,6 +42,9 @@ struct Site {
     /// The key of the server's record, where slots are not enforced.
     record: Vec<u8>,
     traits: OnceLock<Traits>,
+    /// Counts the failovers that this backend and its siblings have noticed. A call that needs no
+    /// confirmation, such as a release, would otherwise go on reaching the old primary.
+    failovers: Arc<AtomicU64>,
     /// Set for the servers of a Redlock.
     member: Option<Roster>,
 }
@@ -58,6 +62,16 @@ impl Site {
     fn traits(&self) -> Traits {
         let plain = Traits { cluster: false, slots: false, info_in_scripts: true };
         self.traits.get().copied().unwrap_or(plain)
+    }
+
+    fn failovers(&self) -> u64 {
+        self.failovers.load(Relaxed)
+    }
+
+    /// Makes every sibling look for the primary again, and tells the client.
+    fn report_failover(&self) {
+        self.failovers.fetch_add(1, Relaxed);
+        (self.wakes)(Wake::Disconnected);
     }
 
     /// Whether the client, and not each script, watches for the server to forget.

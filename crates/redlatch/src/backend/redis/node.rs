@@ -1,7 +1,7 @@
 //! One data server: its current session, and what outlives a session.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
@@ -25,8 +25,12 @@ pub(super) struct Node {
     /// The authority's last word on this node, and when it was asked for.
     pub verdict: tokio::sync::Mutex<Option<(Instant, Result<(), String>)>>,
     link: Link<Session>,
+    /// The run id of the process that this node or a sibling last reached at the address.
+    process: Arc<Mutex<Option<String>>>,
     /// A call failed in a way that a failover could explain.
     suspect: AtomicBool,
+    /// The site's count of failovers when this node was last found to be in place.
+    failovers: AtomicU64,
 }
 
 /// Where a node's own record may be kept: in one of these slots, or else in the server's record.
@@ -39,28 +43,53 @@ pub(super) struct Anchors {
 
 impl Node {
     pub fn new(site: &Arc<Site>, address: Address) -> Self {
-        let (replicas, verdict, link, suspect) = Default::default();
-        Self { site: site.clone(), address, replicas, verdict, link, suspect }
+        let (replicas, verdict, link, process, suspect) = Default::default();
+        Self {
+            site: site.clone(),
+            address,
+            replicas,
+            verdict,
+            link,
+            process,
+            suspect,
+            failovers: site.failovers().into(),
+        }
     }
 
     /// The same node with no connection yet.
     pub fn sibling(&self, site: &Arc<Site>) -> Self {
         let replicas = self.replicas.lock().clone();
-        Self { replicas: replicas.into(), ..Self::new(site, self.address.clone()) }
+        Self {
+            replicas: replicas.into(),
+            process: self.process.clone(),
+            ..Self::new(site, self.address.clone())
+        }
     }
 
     pub fn is_suspect(&self) -> bool {
-        self.suspect.load(Relaxed)
+        self.suspect.load(Relaxed) || self.failovers.load(Relaxed) != self.site.failovers()
     }
 
-    pub fn set_suspect(&self, suspect: bool) {
-        self.suspect.store(suspect, Relaxed);
+    /// Records a lookup that began when the site had seen this many failovers.
+    pub fn clear(&self, failovers: u64) {
+        self.suspect.store(false, Relaxed);
+        self.failovers.store(failovers, Relaxed);
+    }
+
+    /// Reconnects after a failover behind the node's address.
+    pub fn follow_address(&self) {
+        let failovers = self.site.failovers();
+        if self.failovers.load(Relaxed) != failovers
+            && self.failovers.swap(failovers, Relaxed) != failovers
+        {
+            self.link.retire();
+        }
     }
 
     /// Takes note of a failed call.
     pub fn note(&self, failure: &Failure) {
         if failure.fate != Fate::Refused && !matches!(&*failure.code, "ASK" | "TRYAGAIN") {
-            self.set_suspect(true);
+            self.suspect.store(true, Relaxed);
         }
     }
 
@@ -71,6 +100,13 @@ impl Node {
                 member.admit(&self.address, &session.info, self.site.traits())?;
             }
             self.replicas.lock().learn(&session.info);
+            let run = session.info.field("run_id");
+            let before = self.process.lock().replace(run.to_owned());
+            // A proxy over several shards may show any of them.
+            if before.is_some_and(|before| before != run) && !self.site.traits().slots {
+                self.failovers.fetch_add(1, Relaxed);
+                self.site.report_failover();
+            }
             Ok(session)
         };
         self.link.get(deadline, open).await

@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -28,7 +27,6 @@ pub(super) struct Sentinel {
     /// The URL's sentinels, which outlast any that were discovered.
     seeds: Vec<Address>,
     view: Mutex<View>,
-    switched: Arc<AtomicBool>,
     lookups: Lookups,
     watchers: Mutex<HashMap<Address, Task>>,
 }
@@ -98,7 +96,6 @@ impl Sentinel {
             service: service.to_owned(),
             seeds: seeds.to_vec(),
             view: view.into(),
-            switched: Arc::new(true.into()),
             lookups: Lookups::default(),
             watchers: Mutex::default(),
         }
@@ -116,15 +113,19 @@ impl Sentinel {
 
     /// The primary, looked up again if there is reason to doubt it.
     pub async fn locate(&self, deadline: Instant) -> Arc<Node> {
-        if self.switched.load(Relaxed) || self.primary().is_suspect() {
-            self.lookups.run(deadline, |deadline| self.look_up(deadline)).await;
+        let primary = self.primary();
+        // A sibling starts with a primary, but listens to no sentinel yet.
+        if !primary.is_suspect() && !self.watchers.lock().is_empty() {
+            return primary;
         }
+        self.lookups.run(deadline, |deadline| self.look_up(deadline)).await;
         self.primary()
     }
 
     async fn look_up(&self, deadline: Instant) -> Result<(), Failure> {
-        self.switched.store(false, Relaxed);
+        let failovers = self.site.failovers();
         let mut sentinels = self.view.lock().sentinels.clone();
+        self.watch(&sentinels);
         let mut newest = self.newest(&sentinels, deadline).await;
         if newest.is_err() && !sentinels.iter().map(|it| &it.address).eq(&self.seeds) {
             sentinels = Informant::list(&self.seeds, &sentinels);
@@ -144,11 +145,11 @@ impl Sentinel {
         let old = new.map(|new| std::mem::replace(&mut view.primary, new));
         // One at least: a replica may join and be promoted while this client is idle.
         view.primary.replicas.lock().announced = report.number("num-slaves").max(1);
-        view.primary.set_suspect(false);
+        view.primary.clear(failovers);
         drop(view);
         if old.is_some_and(|old| matches!(old.address, Address::Tcp { .. })) {
             tracing::info!(primary = %report.primary, "the sentinels name a new primary");
-            (self.site.wakes)(Wake::Disconnected);
+            self.site.report_failover();
         }
         Ok(())
     }
@@ -211,12 +212,11 @@ impl Sentinel {
 
     /// Listens to each sentinel for `+switch-master`. That only saves time: nothing rests on it.
     fn watch(&self, sentinels: &[Arc<Informant>]) {
-        let (switched, wakes) = (self.switched.clone(), self.site.wakes.clone());
+        let site = self.site.clone();
         let subject = format!("{} ", self.service);
         let on_switch: Wakes = Arc::new(move |wake| {
             if matches!(wake, Wake::Message(text) if text.starts_with(subject.as_bytes())) {
-                switched.store(true, Relaxed);
-                wakes(Wake::Disconnected);
+                site.report_failover();
             }
         });
         let mut watchers = self.watchers.lock();

@@ -14,7 +14,7 @@ use crate::backend::redis::gate::Closure;
 use crate::backend::redis::informant::{Informant, Vote, gather, poll, summary};
 use crate::backend::redis::node::{Anchors, Node};
 use crate::backend::redis::session::Session;
-use crate::backend::{Failure, Fate, Wake};
+use crate::backend::{Failure, Fate};
 use crate::keys::SLOTS;
 
 /// How many nodes one lookup asks. The first answer is taken.
@@ -34,9 +34,7 @@ impl Cluster {
             let first = self.turn.fetch_add(1, Relaxed) % others.len();
             others.rotate_left(first);
             others.truncate(ASKED);
-            self.look_up(&others, deadline).await?;
-            node.set_suspect(false);
-            Ok(())
+            self.look_up(&others, deadline).await
         };
         self.lookups.run(deadline, lookup).await;
     }
@@ -46,7 +44,7 @@ impl Cluster {
         informants: &[Arc<Informant>],
         deadline: Instant,
     ) -> Result<(), Failure> {
-        let mut questions = Vec::new();
+        let (failovers, mut questions) = (self.site.failovers(), Vec::new());
         for informant in informants {
             questions.push(async move { (informant, self.ranges(informant, deadline).await) });
         }
@@ -55,6 +53,7 @@ impl Cluster {
             match answer {
                 Ok(ranges) => {
                     self.adopt(ranges, deadline).await;
+                    self.map.read().nodes.iter().for_each(|node| node.clear(failovers));
                     return Ok(());
                 }
                 Err(failure) => failures.push((&informant.address, failure)),
@@ -113,7 +112,7 @@ impl Cluster {
         drop(map);
         drop(old);
         if has_failed_over {
-            (self.site.wakes)(Wake::Disconnected);
+            self.site.report_failover();
         }
     }
 
