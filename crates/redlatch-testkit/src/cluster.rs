@@ -147,6 +147,8 @@ struct Line {
     id: String,
     primary: String,
     is_failing: bool,
+    /// A primary's. One that has not heard the latest could lose a slot that it imports next.
+    epoch: Option<String>,
     slots: Vec<(u16, u16)>,
 }
 
@@ -161,6 +163,7 @@ impl Line {
             id: fields[0].into(),
             primary: fields[3].into(),
             is_failing: fields[2].contains("fail"),
+            epoch: (fields[3] == "-").then(|| fields[6].into()),
             slots: fields[8..].iter().filter_map(range).collect(),
         }
     }
@@ -193,10 +196,16 @@ impl Migration<'_> {
         }
     }
 
-    /// Gives the slot to the target. Its keys must have moved.
+    /// Gives the slot to the target, and waits until all agree. Its keys must have moved.
     pub fn finish(self) {
         self.set_slot(self.target, "NODE", self.target);
-        self.set_slot(self.source, "NODE", self.target);
+        // Told at once, as redis-cli does.
+        for other in (0..self.cluster.nodes.len()).filter(|&other| other != self.target) {
+            if replica::is_primary(&self.cluster.nodes[other]) {
+                self.set_slot(other, "NODE", self.target);
+            }
+        }
+        self.cluster.settle();
     }
 
     fn set_slot(&self, on: usize, state: &str, node: usize) {

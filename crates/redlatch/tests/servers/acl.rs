@@ -1,0 +1,99 @@
+//! The least ACL, as docs/deployment.md gives it, and what happens with less.
+
+use std::path::Path;
+
+use redlatch_testkit::{Server, replica};
+
+use crate::support::*;
+
+const DOCS: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/deployment.md"));
+
+/// The settings that the documented users need.
+pub const SETTINGS: &str = "grace=100ms&prefix=app:";
+
+/// Runs each `ACL SETUSER user` command of the docs on `server`.
+pub fn grant(server: &Server, user: &str) {
+    let start = format!("ACL SETUSER {user} ");
+    for line in DOCS.lines().filter(|line| line.starts_with(&start)) {
+        server.query::<()>(&line.split(' ').collect::<Vec<_>>());
+    }
+}
+
+pub fn with_login(url: &str) -> String {
+    url.replace("://", "://app:PASSWORD@")
+}
+
+/// Checks that the ACL has turned nothing down.
+#[track_caller]
+pub fn assert_nothing_denied(server: &Server) {
+    assert_eq!(server.query::<redis::Value>(&["ACL", "LOG"]), redis::Value::Array(vec![]));
+}
+
+fn restricted(less: &str) -> (Server, String) {
+    let server = Server::start();
+    grant(&server, "app");
+    server.query::<()>(&["ACL", "SETUSER", "app", less]);
+    let url = with_login(&server.url());
+    (server, url)
+}
+
+#[test]
+fn the_documented_rights_are_enough() {
+    let (server, url) = restricted("on");
+    let _replica = replica::start(&server);
+    let url = format!("{url}/1");
+    use_everything(&ready(&url, SETTINGS), &ready(&url, SETTINGS), b"job");
+    assert_nothing_denied(&server);
+}
+
+#[test]
+fn the_documented_rights_cover_every_command_in_the_scripts() {
+    fn visit(path: &Path) {
+        let Ok(source) = std::fs::read_to_string(path) else {
+            return std::fs::read_dir(path)
+                .unwrap()
+                .for_each(|entry| visit(&entry.unwrap().path()));
+        };
+        for call in source.split("call('").skip(1) {
+            let right = format!("+{}", call.split('\'').next().unwrap().to_lowercase());
+            let mut rights = DOCS.lines().filter(|line| line.starts_with("ACL SETUSER app "));
+            let is_listed = rights.any(|line| line.split(' ').any(|word| word == right));
+            assert!(is_listed, "docs/deployment.md lacks {right}, which {path:?} needs");
+        }
+    }
+    visit(&Path::new(env!("CARGO_MANIFEST_DIR")).join("lua"));
+}
+
+#[test]
+fn without_info_the_client_is_refused_unless_the_checks_are_off() {
+    let (_server, url) = restricted("-info");
+    assert_refused(&connect_error(format!("{url}?{SETTINGS}")), "+info");
+    let unchecked = || ready(&url, "grace=0&prefix=app:");
+    hand_over(&unchecked(), &unchecked(), b"job");
+}
+
+#[test]
+fn without_wait_a_replicated_server_grants_nothing() {
+    let (server, url) = restricted("-wait");
+    take(&ready(&url, SETTINGS), "job").release().unwrap();
+    let _replica = replica::start(&server);
+    assert_refused(&ready(&url, SETTINGS).lock("job").try_acquire().unwrap_err(), "+wait");
+    assert!(!exists(&server, "app:job"));
+}
+
+#[test]
+fn without_channels_waiters_poll() {
+    let (_server, url) = restricted("resetchannels");
+    hand_over(&ready(&url, SETTINGS), &ready(&url, SETTINGS), b"job");
+}
+
+#[test]
+fn a_missing_right_is_a_refusal_that_points_at_the_acl() {
+    let (_server, url) = restricted("-pttl");
+    let client = ready(&url, SETTINGS);
+    let _guard = take(&client, "job");
+    assert_refused(&client.lock("job").try_acquire().unwrap_err(), "ACL");
+
+    let outside = redlatch::blocking::Client::connect(format!("{url}?prefix=other:")).unwrap();
+    assert_refused(&outside.lock("job").try_acquire().unwrap_err(), "ACL");
+}
