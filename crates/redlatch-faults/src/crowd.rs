@@ -1,0 +1,62 @@
+//! The client processes of one deployment, and the history that they write.
+
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+
+use crate::history::Event;
+
+#[derive(Default)]
+pub struct Crowd {
+    pub history: Arc<Mutex<Vec<Event>>>,
+    clients: Vec<(Child, JoinHandle<()>)>,
+}
+
+impl Crowd {
+    pub fn add(&mut self, url: &str, seed: u64) -> io::Result<()> {
+        let number = self.clients.len();
+        let mut child = Command::new(std::env::current_exe()?)
+            .args(["client", &number.to_string(), url, &seed.to_string()])
+            // If this process dies, a client that it left frozen gets SIGHUP.
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let (output, history) = (child.stdout.take().expect("a pipe"), self.history.clone());
+        history.lock().push(Event::Client(number));
+        let reader = thread::spawn(move || {
+            for line in BufReader::new(output).lines().map_while(Result::ok) {
+                history.lock().push(serde_json::from_str(&line).expect("a client writes events"));
+            }
+        });
+        self.clients.push((child, reader));
+        Ok(())
+    }
+
+    pub fn size(&self) -> usize {
+        self.clients.len()
+    }
+
+    pub fn signal(&self, client: usize, signal: Signal) {
+        let pid = Pid::from_raw(self.clients[client].0.id().cast_signed());
+        kill(pid, signal).expect("the client is signalled");
+    }
+
+    /// Lets the clients write down their last leases and end.
+    pub fn finish(mut self) -> io::Result<Vec<Event>> {
+        self.clients.iter_mut().for_each(|(child, _)| drop(child.stdin.take()));
+        for (mut child, reader) in self.clients {
+            let status = child.wait()?;
+            if !status.success() || reader.join().is_err() {
+                return Err(io::Error::other(format!("a client failed ({status})")));
+            }
+        }
+        Ok(std::mem::take(&mut self.history.lock()))
+    }
+}
