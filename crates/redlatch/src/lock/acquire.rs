@@ -14,7 +14,7 @@ use super::ops::Place;
 use super::record::{self, Mode};
 use super::release::Hold;
 use super::request::Options;
-use super::site::{Bid, Proof, Site, Vote};
+use super::site::{Bid, Proof, Refusal, Site, Vote};
 use super::token::Fence;
 use super::waiters::{Offer, Seat};
 use crate::backend::{Backoff, Failure, Fate, Recovery, persist};
@@ -341,18 +341,21 @@ impl<'a> Waiter<'a> {
     }
 }
 
-/// One Redlock attempt. An exclusive grant counts once a majority also has its fence, so that any
-/// later majority includes a server that will give a greater one.
+/// One Redlock attempt.
 async fn ask_majority(core: &Core, grant: &Arc<Grant>, bid: &Bid) -> Vote {
     let take = |site: Arc<Site>| {
         let (grant, bid) = (grant.clone(), bid.clone());
         async move { site.take(&grant, &bid).await }
     };
-    let vote = core.lane.vote(true, take).await?;
+    sealed(core, grant, core.lane.vote(true, take).await?).await
+}
+
+/// Under Redlock an exclusive grant counts once a majority also has its fence, so that any later
+/// majority includes a server that will give a greater one.
+pub(super) async fn sealed(core: &Core, grant: &Arc<Grant>, vote: Result<Proof, Refusal>) -> Vote {
+    let needs_seal = core.lane.single().is_none() && grant.state.lock().mode == Mode::Exclusive;
     match vote {
-        Ok(proof) if grant.state.lock().mode == Mode::Exclusive => {
-            seal(core, grant, proof.fence).await.map(|()| vote)
-        }
+        Ok(proof) if needs_seal => seal(core, grant, proof.fence).await.map(|()| vote),
         _ => Ok(vote),
     }
 }

@@ -141,7 +141,11 @@ pub(super) async fn resume(
     let mut vigil = Vigil::default();
     loop {
         let until = Moment::now() + core.config.timeout;
-        let vote = persist(until, || attempt(core, &grant, Action::Resume, ttl.millis())).await;
+        let resume = || async {
+            let vote = attempt(core, &grant, Action::Resume, ttl.millis()).await?;
+            acquire::sealed(core, &grant, vote).await
+        };
+        let vote = persist(until, resume).await;
         match (vote.map_err(|failure| core.lane.unavailable(failure))?, patience) {
             (Ok(proof), _) => {
                 let mut state = grant.state.lock();

@@ -238,7 +238,7 @@ impl Lock<Guard> {
     /// Takes over the lease that was [detached](Guard::detach) to `token`, with its fence and mode.
     ///
     /// The lease gets this request's TTL unless it has longer left, and its renewal, `min_hold` and
-    /// `max_hold`. During a grace period this waits, as [`acquire`](Self::acquire) does.
+    /// `max_hold`. Under Redlock its fence may rise. During a grace period this waits, as [`acquire`](Self::acquire) does.
     ///
     /// # Errors
     ///
