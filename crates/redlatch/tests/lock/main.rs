@@ -1,0 +1,10 @@
+//! The lock on one real server, through the faults that have hurt other locks' users.
+
+mod cancellation;
+mod leases;
+mod processes;
+mod replies;
+mod server_states;
+mod stage;
+mod strangers;
+mod waiting;
