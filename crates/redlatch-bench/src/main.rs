@@ -1,1 +1,63 @@
-fn main() {}
+//! Side-by-side benchmarks of Redlatch and its peers, on servers that it starts itself.
+//!
+//! Sides take turns within each round, so that a noisy moment falls on all of them alike, and the
+//! tables show the median of the rounds.
+
+mod harness;
+mod lock;
+mod server;
+
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+
+use self::harness::Bench;
+
+type Scenario = (&'static str, fn(&Bench));
+
+/// `held` is first because it reads this process's memory.
+const SCENARIOS: &[Scenario] = &[
+    ("held", lock::held::run),
+    ("many", lock::uncontended::many_tasks),
+    ("one", lock::uncontended::one_task),
+    ("contended", lock::contended::run),
+    ("takeover", lock::takeover::run),
+    ("permits", lock::permits::rate),
+    ("crowds", lock::permits::crowds),
+    ("replica", lock::deployments::replica),
+    ("cluster", lock::deployments::cluster),
+    ("redlock", lock::deployments::redlock),
+    ("local", lock::local::run),
+];
+
+/// Benchmarks Redlatch beside its peers
+#[derive(Parser)]
+struct Options {
+    /// What to run [default: all]
+    #[arg(value_parser = PossibleValuesParser::new(SCENARIOS.iter().map(|scenario| scenario.0)))]
+    scenarios: Vec<String>,
+    /// The length of one side's turn
+    #[arg(long, default_value = "2s", value_parser = redlatch::parse_duration)]
+    time: std::time::Duration,
+    /// The turns that each side gets
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// URL settings for Redlatch, such as grace=0 [default: none]
+    #[arg(long, default_value = "", hide_default_value = true)]
+    settings: String,
+    /// Acts as the other process of the `local` scenario, on this file
+    #[arg(long, hide = true)]
+    partner: Option<std::path::PathBuf>,
+}
+
+fn main() {
+    let options = Options::parse();
+    if let Some(file) = &options.partner {
+        return lock::local::partner(file);
+    }
+    let bench = Bench::new(options.time, options.rounds.into(), options.settings);
+    for (name, run) in SCENARIOS {
+        if options.scenarios.is_empty() || options.scenarios.iter().any(|wanted| wanted == name) {
+            run(&bench);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The lock's scenarios.
+
+pub mod contended;
+pub mod deployments;
+pub mod held;
+pub mod local;
+pub mod permits;
+mod sides;
+pub mod takeover;
+pub mod uncontended;
