@@ -51,7 +51,7 @@ fn a_job_may_outlast_its_ttl() {
 fn a_whole_pipeline_is_gone_before_the_lease_ends_in_a_partition() {
     let server = Server::start();
     let proxy = Proxy::start(server.port());
-    let site = Site::new(format!("{}?grace=0&timeout=1s", proxy.url()));
+    let site = Site::new(format!("{}?grace=0", proxy.url()));
     let job = stubborn_job(&site, "--ttl 3s a");
     proxy.blackhole();
     succeed_stubborn_job(&site, &server);

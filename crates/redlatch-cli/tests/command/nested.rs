@@ -65,7 +65,7 @@ fn a_nested_job_is_gone_before_the_outer_lease_ends() {
         let proxy = Proxy::start(server.port());
         let site = Site::new(format!("{}?grace=0", server.url()));
         write_stubborn_job(&site);
-        let options = format!("--url {}?grace=0&timeout=300ms --ttl 3s a", proxy.url());
+        let options = format!("--url {}?grace=0 --ttl 3s a", proxy.url());
         let inner_run = format!("redlatch run {inner} -- sh -c 'trap : TERM; . ./stubborn'");
         let job = site.job(&options, &inner_run);
         site.line("stage");
