@@ -25,10 +25,9 @@ impl Exchange<'_> {
             }
             None if self.request.confirm => {
                 let replicas = self.node.replicas.lock();
-                let reads_replicas = replicas.is_stale() && !session.info.text().is_empty();
-                // Without INFO, the list of the sentinels or the cluster is all there is.
                 let blind = session.info.text().is_empty();
-                let waits_for = if blind { replicas.known() } else { replicas.prompt() };
+                let reads_replicas = !blind && replicas.is_stale();
+                let waits_for = if blind { replicas.presumed_prompt() } else { replicas.prompt() };
                 Plan { reads_replicas, waits_for, confirms: reads_replicas || replicas.known() > 0 }
             }
             _ => Plan::default(),

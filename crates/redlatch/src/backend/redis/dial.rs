@@ -3,9 +3,10 @@
 use std::io;
 use std::time::Duration;
 
+use futures_util::future::select_ok;
 use socket2::{SockRef, Socket, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::{TcpStream, UnixStream, lookup_host};
 
 use crate::config::{Address, Config};
 use crate::error::Result;
@@ -54,7 +55,7 @@ impl Dialer {
                 Ok((Box::new(stream), socket))
             }
             Address::Tcp { host, port } => {
-                let stream = TcpStream::connect((host.as_str(), *port)).await?;
+                let stream = connect_any(host, *port).await?;
                 let socket = SockRef::from(&stream).try_clone()?;
                 socket.set_tcp_nodelay(true)?;
                 socket.set_tcp_keepalive(
@@ -68,4 +69,14 @@ impl Dialer {
             }
         }
     }
+}
+
+/// Tries all of a name's addresses at once, so that a silent one cannot use up the timeout.
+async fn connect_any(host: &str, port: u16) -> io::Result<TcpStream> {
+    let addresses = lookup_host((host, port)).await?;
+    let attempts: Vec<_> = addresses.map(|address| Box::pin(TcpStream::connect(address))).collect();
+    if attempts.is_empty() {
+        return Err(io::Error::other("the name has no address"));
+    }
+    Ok(select_ok(attempts).await?.0)
 }

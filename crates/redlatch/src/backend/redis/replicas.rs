@@ -38,8 +38,8 @@ impl Replicas {
         if listed >= self.most || self.most_seen.is_none_or(|seen| now - seen > MISSED) {
             (self.most, self.most_seen) = (listed, Some(now));
         }
-        let benched = self.shortfall.is_some_and(|at| now - at < BENCHED);
-        self.prompt = info.prompt_replicas().min(if benched { self.prompt } else { u32::MAX });
+        self.prompt =
+            info.prompt_replicas().min(if self.is_benched() { self.prompt } else { u32::MAX });
         self.read = Some(now);
     }
 
@@ -54,6 +54,15 @@ impl Replicas {
 
     pub fn prompt(&self) -> u32 {
         self.prompt
+    }
+
+    /// How many to wait for where INFO is forbidden, and so cannot show which are silent.
+    pub fn presumed_prompt(&self) -> u32 {
+        if self.is_benched() { self.prompt } else { self.known() }
+    }
+
+    fn is_benched(&self) -> bool {
+        self.shortfall.is_some_and(|at| at.elapsed() < BENCHED)
     }
 
     pub fn is_stale(&self) -> bool {

@@ -104,6 +104,19 @@ impl Map {
         self.owners[usize::from(slot % SLOTS)] = place as u16;
     }
 
+    /// The nodes that lose slots in `new`, and those slots.
+    pub fn losses(&self, new: &Self) -> Vec<(Arc<Node>, Vec<u16>)> {
+        let mut losses: Vec<_> = self.nodes.iter().map(|node| (node.clone(), Vec::new())).collect();
+        for (slot, &place) in (0..).zip(&self.owners) {
+            let (node, slots) = &mut losses[usize::from(place)];
+            if !Arc::ptr_eq(node, new.owner(slot)) {
+                slots.push(slot);
+            }
+        }
+        losses.retain(|(_, slots)| !slots.is_empty());
+        losses
+    }
+
     /// The cluster's name for the primary at `address`.
     pub fn id(&self, address: &Address) -> Option<&str> {
         self.ranges.iter().find(|range| range.primary == *address).map(|range| &*range.id)

@@ -15,7 +15,6 @@ use crate::backend::redis::informant::{Informant, Vote, gather, poll, summary};
 use crate::backend::redis::node::{Anchors, Node};
 use crate::backend::redis::session::Session;
 use crate::backend::{Failure, Fate};
-use crate::keys::SLOTS;
 
 /// How many nodes one lookup asks. The first answer is taken.
 const ASKED: usize = 3;
@@ -88,20 +87,11 @@ impl Cluster {
     async fn adopt(&self, ranges: Vec<Range>, deadline: Instant) {
         let new = self.map.read().successor(&self.site, &self.seeds, ranges);
         let mut has_failed_over = false;
-        let nodes = self.map.read().nodes.clone();
-        for node in nodes {
-            let moved = |&slot: &u16| !Arc::ptr_eq(new.owner(slot), &node);
-            let left: Vec<_> = {
-                let old = self.map.read();
-                (0..SLOTS)
-                    .filter(|&slot| Arc::ptr_eq(old.owner(slot), &node))
-                    .filter(moved)
-                    .collect()
-            };
-            if new.id(&node.address).is_none() {
-                has_failed_over |= !left.is_empty();
-            } else if !left.is_empty() {
-                self.bequeath(&node, left, deadline).await;
+        let losses = self.map.read().losses(&new);
+        for (node, slots) in losses {
+            match new.id(&node.address) {
+                Some(_) => self.bequeath(&node, slots, deadline).await,
+                None => has_failed_over = true,
             }
         }
         let mut map = self.map.write();
