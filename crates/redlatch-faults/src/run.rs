@@ -52,6 +52,7 @@ pub fn run(options: &Options) -> io::Result<bool> {
     options.history.iter().try_for_each(std::fs::create_dir_all)?;
     let injected = &AtomicUsize::new(0);
     let one = |kind: Kind| {
+        let _last = LastRound(injected);
         let rng = StdRng::seed_from_u64(options.seed.wrapping_add(kind as u64));
         let history = match kind {
             Kind::Single => drive::<deployments::Single>(options, rng, injected),
@@ -72,6 +73,15 @@ pub fn run(options: &Options) -> io::Result<bool> {
         threads.into_iter().map(|thread| thread.join().map_err(broke)?).collect()
     });
     Ok(check::report(&histories?))
+}
+
+/// Ends the run when a deployment stops early, which a stall or a failed fault makes it do.
+struct LastRound<'a>(&'a AtomicUsize);
+
+impl Drop for LastRound<'_> {
+    fn drop(&mut self) {
+        self.0.store(usize::MAX / 2, Relaxed);
+    }
 }
 
 fn drive<D: Deployment>(

@@ -6,7 +6,7 @@ use crate::{Server, Tls, eventually};
 const SLOTS: usize = 16384;
 
 const CONFIG: &str = "cluster-enabled yes
-cluster-node-timeout 15000
+cluster-node-timeout 6000
 cluster-replica-validity-factor 0
 cluster-allow-replica-migration no
 repl-ping-replica-period 1";

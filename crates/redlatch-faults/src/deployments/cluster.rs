@@ -64,7 +64,7 @@ impl Cluster {
             eventually("the cluster promotes the replica", || replica::is_primary(replica));
             replica::resume(replica);
             primary.restart();
-            self.0.fail_over_after(15_000);
+            self.0.fail_over_after(6000);
         });
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use rand::RngExt;
 use rand::rngs::StdRng;
-use redlatch_testkit::{Match, Proxy, Server};
+use redlatch_testkit::{Match, Proxy, Rule, Server, eventually};
 
 pub use self::cluster::Cluster;
 pub use self::redlock::Redlock;
@@ -70,14 +70,16 @@ impl Scene<'_> {
 
     /// Lets calls run, and loses their replies with or without a word.
     fn drop_replies(&mut self, proxies: &[Proxy]) {
+        let mut rules = Vec::new();
         for _ in 0..8 {
             let proxy = &proxies[self.pick(proxies.len())];
             let calls = Match::when(|words| words[0].starts_with(b"EVAL"));
-            let rule =
-                if self.rng.random() { proxy.drop_reply(calls) } else { proxy.cut_at_reply(calls) };
-            rule.wait();
-            self.pause(0..100);
+            let silently = self.rng.random();
+            rules.push(if silently { proxy.drop_reply(calls) } else { proxy.cut_at_reply(calls) });
+            self.pause(10..150);
         }
+        // A rule that picks a connection which another has silenced never fires.
+        eventually("a reply is lost", || rules.iter().any(Rule::has_fired));
     }
 }
 

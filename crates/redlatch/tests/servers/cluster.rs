@@ -31,6 +31,8 @@ fn every_call_works_for_any_name_under_any_url_and_prefix() {
     let client = ready(&cluster.url(), "grace=100ms&prefix=list:");
     let _guards = ["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| take(&client, name));
     assert_eq!(client.list("*").unwrap().len(), 8);
+    let as_redlock = connect_error(cluster.url().replace("redis+cluster", "redlock"));
+    assert!(as_redlock.to_string().contains("independent servers"), "{as_redlock}");
     assert_refused(&connect_error(format!("{}/1", cluster.url())), "database 0");
     assert_refused(
         &connect_error(Server::start().url().replace("redis", "redis+cluster")),

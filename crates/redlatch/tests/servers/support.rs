@@ -170,7 +170,8 @@ pub fn under_load(url: &str, settings: &str, name: &str, disturb: impl FnOnce())
     let take_turns = || {
         let client = ready(url, settings);
         while !stop.load(SeqCst) {
-            let guard = take(&client, name);
+            // A failover can lose a release, and the lock then stays for its TTL.
+            let guard = client.lock(name).ttl(GRACE * 3).wait(PATIENCE).acquire().expect("a grant");
             assert_eq!(holders.fetch_add(1, SeqCst), 0, "two holders");
             assert!(fence.swap(guard.fence().get(), SeqCst) < guard.fence().get());
             thread::sleep(Duration::from_millis(2));

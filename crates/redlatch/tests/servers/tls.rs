@@ -35,6 +35,8 @@ fn one_server_takes_a_client_certificate_and_an_acl_user() {
         ready(&with_login(&url(&server)), &format!("{SETTINGS}&{}", server.tls().settings()));
     use_everything(&client, &client, b"job");
     assert_used_by(&server, "app");
+    let installed = rustls::crypto::CryptoProvider::get_default();
+    assert!(installed.is_none(), "the program is still free to install its own provider");
 }
 
 #[test]
