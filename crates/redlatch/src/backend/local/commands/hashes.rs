@@ -37,7 +37,8 @@ pub(super) const ALL: &[Command] = &[
         set(store, &[args[0], args[1], sum.to_string().as_bytes()]).and(int(sum))
     }),
     ("HINCRBYFLOAT", 3, 3, |store, args| {
-        let step = parse::float(args[2])?;
+        let step = Some(parse::float(args[2])?).filter(|step| step.is_finite());
+        let step = step.ok_or_else(|| error("value is NaN or Infinity"))?;
         let sum = parse::add_floats(read(store, args[0], args[1])?.as_deref(), step)?;
         set(store, &[args[0], args[1], sum.as_bytes()]).map(|_| bulk(sum))
     }),

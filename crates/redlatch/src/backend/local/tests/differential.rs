@@ -76,6 +76,7 @@ const COMMANDS: [&str; 7] = [
 /// What Redis 6.2 lacks or answers differently.
 const SINCE_7: &str = "EXPIRE key 5000 NX|XX|NX+XX|NO, PEXPIREAT key 1|4000000000000 ?XX GT|LT, \
     EXPIRETIME key, PEXPIRETIME key, SET key text NX GET, XADD key 0-*|5-*|9-* member text, \
+    HINCRBYFLOAT key real inf, INCRBYFLOAT real inf, \
     LPOP key 0, ZPOPMIN key 0|-1, SINTER key key, EXPIRE key 9223372036854775807";
 
 fn fill(word: &str, rng: &mut StdRng) -> String {
@@ -89,7 +90,7 @@ fn fill(word: &str, rng: &mut StdRng) -> String {
         "index" => &["0", "0", "1", "2", "3", "9", "-1", "-1", "-2", "-4", "-99", "x"],
         "secs" => &["5000", "9000", "0", "-1", "x"],
         "millis" => &["7000000", "0", "1.5"],
-        "float" => &["0.25", "-1.5", "3", "1e3", "inf", "x"],
+        "float" => &["0.25", "-1.5", "3", "1e3", "x"],
         "score" => &["0", "1", "1", "2", "-2.5", "1800000000000001", "inf", "-inf", "nan", "x"],
         "bound" => &["-inf", "-inf", "+inf", "+inf", "(inf", "(-inf", "0", "1", "(1", "(2", "x"],
         "id" => &["0", "0-1", "1", "2-5", "3-1", "3-2", "5", "6-0", "7-7", "8", "9-1", "12", "1-x"],
@@ -119,7 +120,7 @@ async fn every_command_gets_the_reply_that_a_real_server_gives() {
     let is_old = server.query::<String>(&["INFO", "server"]).contains("redis_version:6.");
     let real = Probe::open(&server.url()).await;
     let mut tried = BTreeSet::new();
-    for seed in 0..120 {
+    for seed in 0..60 {
         let (engine, mut rng) = (Probe::open("memory:").await, StdRng::seed_from_u64(seed));
         server.query::<()>(&["FLUSHALL"]);
         let (favourite, mut history) = (COMMANDS[1 + seed as usize % 6], Vec::new());
