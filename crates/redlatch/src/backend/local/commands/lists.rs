@@ -37,6 +37,7 @@ pub(super) const ALL: &[Command] = &[
             Ok(store.set_item(key, &item.field, None, args[2]).map(|_| Value::Okay)?)
         })
     }),
+    ("LPOS", 2, MANY, positions),
     ("LINSERT", 4, 4, insert),
     ("LREM", 3, 3, remove),
     ("LTRIM", 3, 3, trim),
@@ -101,6 +102,33 @@ fn move_item(store: &mut Store, args: Args<'_>, source: End, target: End) -> Res
     push(store, &[args[1], &item.value], target)?;
     store.remove(args[0], List, &[item.field])?;
     Ok(bulk(item.value))
+}
+
+fn positions(store: &mut Store, args: Args<'_>) -> Result {
+    let (mut rank, mut count, mut reach) = (1, None, 0);
+    for option in args[2..].chunks(2) {
+        match (&option[0].to_ascii_uppercase()[..], option.get(1)) {
+            (b"RANK", Some(word)) if integer(word)? != 0 => rank = integer(word)?,
+            (b"COUNT", Some(word)) => count = Some(parse::count(word)? as usize),
+            (b"MAXLEN", Some(word)) => reach = parse::count(word)?,
+            _ => return Err(syntax()),
+        }
+    }
+    let mut found = Vec::new();
+    if let Some(key) = store.typed(args[0], List)? {
+        let end = if rank < 0 { End::Right } else { End::Left };
+        let items = from(store, &key, end, if reach == 0 { -1 } else { reach })?;
+        let places = (0..).zip(items).filter(|(_, item)| item.value == args[1]);
+        found.extend(
+            places.map(|(at, _)| Value::Int(if rank < 0 { key.size - 1 - at } else { at })),
+        );
+    }
+    let mut found = found.into_iter().skip(rank.unsigned_abs() as usize - 1);
+    match count {
+        None => Ok(found.next().unwrap_or(Value::Nil)),
+        Some(0) => array(found),
+        Some(count) => array(found.take(count)),
+    }
 }
 
 fn insert(store: &mut Store, args: Args<'_>) -> Result {

@@ -5,6 +5,7 @@ mod hashes;
 mod keys;
 mod lists;
 mod parse;
+mod scans;
 mod sets;
 mod sorted_sets;
 mod streams;
@@ -43,11 +44,20 @@ type Command = (&'static str, usize, usize, fn(&mut Store, Args<'_>) -> Result);
 const MANY: usize = usize::MAX;
 
 static COMMANDS: LazyLock<HashMap<&[u8], &Command>> = LazyLock::new(|| {
-    [keys::ALL, strings::ALL, hashes::ALL, sets::ALL, sorted_sets::ALL, lists::ALL, streams::ALL]
-        .into_iter()
-        .flatten()
-        .map(|command| (command.0.as_bytes(), command))
-        .collect()
+    [
+        keys::ALL,
+        strings::ALL,
+        hashes::ALL,
+        sets::ALL,
+        sorted_sets::ALL,
+        lists::ALL,
+        streams::ALL,
+        scans::ALL,
+    ]
+    .into_iter()
+    .flatten()
+    .map(|command| (command.0.as_bytes(), command))
+    .collect()
 });
 
 #[cfg(test)]

@@ -21,6 +21,8 @@ pub(super) const ALL: &[Command] = &[
         let ids = args[1..].iter().map(|word| id(word, 0).map(Id::to_be_bytes));
         store.remove(args[0], Stream, &ids.collect::<Result<Vec<_>>>()?)
     }),
+    ("XSETID", 2, 2, set_id),
+    ("XINFO", 2, 2, info),
     ("XTRIM", 3, MANY, |store, args| match options(&args[1..])? {
         (Options { trim: Some(trim), most, create: true }, []) => {
             int(store.take(args[0], Stream, |store, key| excess(store, key, trim, most))?.len())
@@ -152,6 +154,39 @@ fn add(store: &mut Store, args: Args<'_>) -> Result {
         }
         Ok(id_reply(id))
     })
+}
+
+fn set_id(store: &mut Store, args: Args<'_>) -> Result {
+    let id = id(args[1], 0)?;
+    store.typed(args[0], Stream)?.ok_or_else(|| error("no such key"))?;
+    store.edit(args[0], Stream, |store, key| {
+        if store.slice(key, -1, -1)?.iter().any(|last| stored_id(&last.field) > id) {
+            return Err(error(
+                "The ID specified in XSETID is smaller than the target stream top item",
+            ));
+        }
+        key.value = id.to_be_bytes().into();
+        Ok(Value::Okay)
+    })
+}
+
+fn info(store: &mut Store, args: Args<'_>) -> Result {
+    let key = store.typed(args[1], Stream)?.ok_or_else(|| error("no such key"))?;
+    let at = |index| Result::Ok(store.slice(&key, index, index)?.first().map_or(Value::Nil, entry));
+    match &args[0].to_ascii_uppercase()[..] {
+        b"GROUPS" => array([]),
+        b"STREAM" => {
+            let fields = [
+                ("length", Value::Int(key.size)),
+                ("last-generated-id", id_reply(stored_id(&key.value))),
+                ("groups", Value::Int(0)),
+                ("first-entry", at(0)?),
+                ("last-entry", at(-1)?),
+            ];
+            array(fields.into_iter().flat_map(|(name, value)| [bulk(name), value]))
+        }
+        _ => Err(error("the embedded engine has only XINFO STREAM and XINFO GROUPS")),
+    }
 }
 
 fn entry(item: &Item) -> Value {

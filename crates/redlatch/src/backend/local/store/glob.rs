@@ -1,6 +1,6 @@
 //! Redis's key patterns, over bytes: `*`, `?`, `[a-z]`, `[^a]` and `\`.
 
-pub(super) fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
+pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     // Only the latest star ever needs to take more, so the time is at worst quadratic.
     let mut star: Option<(&[u8], &[u8])> = None;
     loop {

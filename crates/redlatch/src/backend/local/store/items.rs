@@ -23,6 +23,7 @@ impl Item {
 #[derive(Clone, Copy)]
 pub(in super::super) enum Span<'a> {
     All,
+    From(&'a [u8]),
     Fields(&'a [u8], &'a [u8]),
     Scores(f64, f64),
 }
@@ -97,6 +98,9 @@ impl Store {
         let way = if backwards { "DESC" } else { "ASC" };
         let (rest, ends): (_, [&dyn ToSql; 2]) = match &span {
             Span::All => ("value FROM items WHERE id = ?1 ORDER BY".into(), [&0, &0]),
+            Span::From(low) => {
+                ("value FROM items WHERE id = ?1 AND field >= ?2 ORDER BY".into(), [low, &0])
+            }
             Span::Fields(low, high) => (
                 "value FROM items WHERE id = ?1 AND field BETWEEN ?2 AND ?3 ORDER BY".into(),
                 [low, high],

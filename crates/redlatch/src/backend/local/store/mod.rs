@@ -4,7 +4,7 @@
 //! memory and written once, at the commit.
 
 mod clock;
-mod glob;
+pub(super) mod glob;
 mod items;
 mod sweep;
 

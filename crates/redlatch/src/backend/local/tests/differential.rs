@@ -16,6 +16,19 @@ local function run(name, ...)
   local reply = redis.pcall(name, ...)
   if type(reply) == 'table' and reply.err then
     return { 'error', string.match(reply.err, '^WRONGTYPE') }
+  elseif name == 'XINFO' and ARGV[2] == 'STREAM' then
+    local fields = {}
+    for i = 1, #reply, 2 do fields[reply[i]] = reply[i + 1] end
+    return { fields.length, fields['last-generated-id'], fields['first-entry'], fields['last-entry'] }
+  elseif string.find(name, 'SCAN') then
+    local words, args = reply[2], { ... }
+    while reply[1] ~= '0' do
+      args[2] = reply[1]
+      reply = redis.call(name, unpack(args))
+      for _, word in ipairs(reply[2]) do words[#words + 1] = word end
+    end
+    table.sort(words)
+    return words
   elseif name == 'HGETALL' then
     local pairs = {}
     for i = 1, #reply, 2 do pairs[#pairs + 1] = reply[i] .. '=' .. reply[i + 1] end
@@ -52,9 +65,10 @@ const COMMANDS: [&str; 7] = [
     "HSET key member text ?member+text|member, HMSET key member number, HSETNX key member text, \
      HGET key member, HMGET key member member, HEXISTS key member, HSTRLEN key member, HLEN key, \
      HDEL key member ?member, HKEYS key, HVALS key, HGETALL key, HINCRBY key member number, \
-     HINCRBYFLOAT key real float",
+     HINCRBYFLOAT key real float, HSCAN key 0|x ?COUNT+index ?MATCH+[mn]",
     "SADD key member ?member ?member, SADD key member member, SREM key member ?member, SCARD key, \
      SISMEMBER key member, SMISMEMBER key member member, SMEMBERS key, SUNION key ?key, \
+     SSCAN key 0 COUNT 2, \
      SINTER key, SDIFF key ?key, SMOVE key key member, SPOP key 0|99|-1, SRANDMEMBER key 0|99|x",
     "ZADD key ?NX|XX ?GT|LT ?CH ?INCR score member ?score+member|score, ZCARD key, \
      ZADD key score member score member score member, ZINCRBY key score member, ZSCORE key member, \
@@ -63,21 +77,24 @@ const COMMANDS: [&str; 7] = [
      ZRANGE key bound bound BYSCORE ?REV ?LIMIT+index+index ?WITHSCORES, ZPOPMAX key ?1|2|9, \
      ZREVRANGE key index index ?WITHSCORES, ZREMRANGEBYRANK key index index, \
      ZRANGEBYSCORE key bound bound ?WITHSCORES ?LIMIT+index+index|LIMIT+1, \
-     ZREVRANGEBYSCORE key bound bound ?LIMIT+index+index, ZREMRANGEBYSCORE key bound bound",
+     ZREVRANGEBYSCORE key bound bound ?LIMIT+index+index, ZREMRANGEBYSCORE key bound bound, \
+     ZSCAN key 0 COUNT 1",
     "LPUSH key member ?member ?member, RPUSH key member member ?member, LPUSHX key member, \
      RPUSHX key member, LPOP key ?1|2|-1, RPOP key ?1|9, LMOVE key key LEFT|RIGHT LEFT|RIGHT|UP, \
      RPOPLPUSH key key, LLEN key, LRANGE key index index, LINDEX key index, LSET key index member, \
-     LINSERT key BEFORE|AFTER member member, LREM key index member, LTRIM key index index",
+     LINSERT key BEFORE|AFTER member member, LREM key index member, LTRIM key index index, \
+     LPOS key member ?RANK+index ?COUNT+index ?MAXLEN+index",
     "XADD key ?NOMKSTREAM ?MAXLEN+index|MAXLEN+=+3|MINID+id id member text ?member+text|member, \
      XADD key id member text, XLEN key, XRANGE key -|id|(3-1 +|id|(7 ?COUNT+index, XDEL key id ?id, \
-     XREVRANGE key +|id -|id ?COUNT+index, XTRIM key MAXLEN+index|MINID+id|MAXLEN+1+LIMIT+1",
+     XREVRANGE key +|id -|id ?COUNT+index, XTRIM key MAXLEN+index|MINID+id|MAXLEN+1+LIMIT+1, \
+     XINFO STREAM|GROUPS key, XSETID key 12|13",
 ];
 
 /// What Redis 6.2 lacks or answers differently.
 const SINCE_7: &str = "EXPIRE key 5000 NX|XX|NX+XX|NO, PEXPIREAT key 1|4000000000000 ?XX GT|LT, \
     EXPIRETIME key, PEXPIRETIME key, SET key text NX GET, XADD key 0-*|5-*|9-* member text, \
     HINCRBYFLOAT key real inf, INCRBYFLOAT real inf, \
-    LPOP key 0, ZPOPMIN key 0|-1, SINTER key key, EXPIRE key 9223372036854775807";
+    XSETID key x, LPOP key 0, ZPOPMIN key 0|-1, SINTER key key, EXPIRE key 9223372036854775807";
 
 fn fill(word: &str, rng: &mut StdRng) -> String {
     let choices: &[&str] = match word {
