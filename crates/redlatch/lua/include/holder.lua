@@ -7,27 +7,23 @@
 -- edits  how often its time or mode was changed by hand; a late edit finds this changed
 -- !      the limit was resized, so it overrides that of waiters already in the queue
 
-local format, match, sub = string.format, string.match, string.sub
+local format, match = string.format, string.match
 local holder = {}
 
--- The offset of the mark, for SETRANGE.
-holder.MARK = 38
-
--- Nothing if `text` is not ours.
+-- Nothing if `text` is not ours. Otherwise the holder, then its mark and its '!' or ''.
 function holder.parse(text)
-  local token, mode, mark, edits, permits, limit, resized, rest =
-    match(text, '^rl1:(%x+):([xrs])([-q])(%d+):(%d+)/(%d+)(!?)():')
-  return token and {
-    text = text, token = token, mode = mode, mark = mark, resized = resized, rest = rest,
-    edits = edits + 0, permits = permits + 0, limit = limit + 0,
-  }
+  local token, mode, mark, edits, permits, limit, resized =
+    match(text, '^rl1:(%x+):([xrs])([-q])(%d+):(%d+)/(%d+)(!?):')
+  if token then
+    local h = { text = text, token = token, mode = mode, edits = edits + 0, permits = permits + 0, limit = limit + 0 }
+    return h, mark, resized
+  end
 end
 
--- Brings `h.text` in line with the other fields.
-function holder.render(h)
-  local head = format('rl1:%s:%s%s%d:%d/%d%s', h.token, h.mode, h.mark, h.edits, h.permits, h.limit, h.resized)
-  h.text, h.rest = head .. sub(h.text, h.rest), #head + 1
-  return h.text
+-- The text of `h` with its present mode and edits, and these other fields.
+function holder.render(h, mark, limit, resized)
+  return format('rl1:%s:%s%s%d:%d/%d%s', h.token, h.mode, mark, h.edits, h.permits, limit, resized)
+    .. match(h.text, '^[^/]*/[^:]*(.*)')
 end
 
 function holder.fence(text)

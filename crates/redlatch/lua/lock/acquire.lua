@@ -7,7 +7,7 @@
 --        { 'busy', 0, ms left, the lock's value or '' if it is not ours }
 --        { 'recovering', 0, ms left, cause }
 
-local server, holder = require('server'), require('holder')
+local server = require('server')
 local call, sub = redis.call, string.sub
 local keys, args = KEYS, ARGV
 
@@ -32,6 +32,7 @@ for i = 2, #keys do
     end
     reply[#reply + 1] = i - 1
     if sub(value, 1, 36) == sub(text, 1, 36) then
+      local holder = require('holder')
       holder.prolong(key, ttl)
       reply[#reply + 1] = { 'granted', holder.fence(value), 1 }
     else

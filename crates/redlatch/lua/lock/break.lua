@@ -9,11 +9,15 @@
 --        { 'busy', 0, -1, '' }     the key is another program's, or has another value
 
 local server, holder = require('server'), require('holder')
-local lock, queue = require('lock'), require('queue')
+local lock = require('lock')
 server.allow_at_maxmemory()
 
+local function first_fence()
+  return lock.group and lock.group.first_fence or holder.fence(lock.sole.text)
+end
+
 local function force(seen, value)
-  if not lock.foreign and (not lock.mode or lock.first_fence() > seen) then
+  if not lock.foreign and (not lock.mode or first_fence() > seen) then
     return { 'gone' }
   elseif (lock.foreign or value) and redis.pcall('GET', KEYS[2]) ~= value then
     return { 'busy', 0, -1, '' }
@@ -34,6 +38,6 @@ for at = 4, #ARGV, 2 do
   reply[#reply + 1] = at / 2 - 1
   reply[#reply + 1] = force(tonumber(ARGV[at]), string.match(ARGV[at + 1], '^=(.*)'))
 end
-queue.admit()
-queue.save()
+require('handoff')()
+lock.save()
 return reply

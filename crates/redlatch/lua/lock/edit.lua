@@ -13,7 +13,7 @@
 --        { 'recovering', 0, ms left, cause }
 
 local server, holder = require('server'), require('holder')
-local lock, queue = require('lock'), require('queue')
+local lock = require('lock')
 server.allow_at_maxmemory()
 
 local function convert(h, mode, fence)
@@ -21,7 +21,7 @@ local function convert(h, mode, fence)
   lock.clear()
   h.mode, h.limit, h.text = mode, mode == 'x' and 1 or 0, holder.with_fence(h.text, fence)
   lock.add(h, fence, expires)
-  lock.mark()
+  lock.mark = 'q'
 end
 
 local function edit(token, edits, action, ttl)
@@ -46,8 +46,8 @@ local function edit(token, edits, action, ttl)
   elseif action == 'downgrade' and h.mode == 'x' then
     convert(h, 'r', holder.fence(h.text))
   end
-  h.edits, h.limit = h.edits + 1, lock.limit
-  holder.render(h)
+  h.edits = h.edits + 1
+  h.text = holder.render(h, '-', lock.limit, '')
   if action == 'extend' then
     lock.update(h, server.now() + ttl)
   else
@@ -61,6 +61,6 @@ for at = 4, #ARGV, 4 do
   reply[#reply + 1] = at / 4
   reply[#reply + 1] = edit(ARGV[at], tonumber(ARGV[at + 1]), ARGV[at + 2], tonumber(ARGV[at + 3]))
 end
-queue.admit()
-queue.save()
+require('handoff')()
+lock.save()
 return reply

@@ -11,10 +11,16 @@ server.allow_at_maxmemory()
 local members, tokens = {}, {}
 for at = 4, #ARGV, 2 do
   local h = holder.parse(ARGV[at])
-  h.ttl = tonumber(ARGV[at + 1])
+  h.ttl = ARGV[at + 1] + 0
   members[#members + 1], tokens[#tokens + 1] = h, h.token
 end
-lock.fetch(tokens)
+if lock.group then
+  lock.group.fetch(tokens)
+end
+
+local function top_fence()
+  return lock.group and lock.group.top_fence or holder.fence(lock.sole.text)
+end
 
 local function reclaim(h, outdated)
   if lock.foreign or not server.recovering() then
@@ -26,7 +32,7 @@ local function reclaim(h, outdated)
   -- An old snapshot can bring back holders that `h` has since replaced. They have lower fences and a
   -- mode that it excludes. Permits of a semaphore never prove that, so they stay.
   local fence = holder.fence(h.text)
-  if not lock.fits(h) and (h.mode ~= 's' or lock.mode ~= 's') and lock.fence() < fence then
+  if not lock.fits(h) and (h.mode ~= 's' or lock.mode ~= 's') and top_fence() < fence then
     lock.clear()
   end
   if not lock.fits(h) then
@@ -48,6 +54,5 @@ for i, h in ipairs(members) do
   end
 end
 
-server.save()
 lock.save()
 return reply

@@ -7,7 +7,7 @@
 --        { 'gone' }       it held nothing
 --        { 'forgotten' }  it held nothing, but the server may have lost it
 
-local server, lock, queue = require('server'), require('lock'), require('queue')
+local server, lock = require('server'), require('lock')
 local args = ARGV
 server.allow_at_maxmemory()
 
@@ -15,13 +15,15 @@ local tokens = {}
 for at = 4, #args, 3 do
   tokens[#tokens + 1] = args[at]
 end
-lock.fetch(tokens)
+if lock.group then
+  lock.group.fetch(tokens)
+end
 
 local reply = { { 'released' } }
 for i, token in ipairs(tokens) do
   local h, entry, stay = lock.find(token), args[3 * i + 2], args[3 * i + 3]
   if entry ~= '' then
-    queue.drop(entry)
+    require('queue').drop(entry)
   end
   if not h then
     reply[#reply + 1] = i
@@ -33,6 +35,6 @@ for i, token in ipairs(tokens) do
   end
 end
 
-queue.admit()
-queue.save()
+require('handoff')()
+lock.save()
 return reply

@@ -4,7 +4,6 @@
 -- ARGV   per member: its holder's text up to the colon after the edits, and its TTL in ms
 -- Reply  { 'held' }, then the number of each member that needs lock/keep and { 'unsure' }
 
-local holder = require('holder')
 local call, byte, match, sub = redis.call, string.byte, string.match, string.sub
 local keys, args = KEYS, ARGV
 local values = call('MGET', unpack(keys))
@@ -21,7 +20,7 @@ for i = 1, #keys do
     local own_token, own_edits = match(head, EDITS)
     -- Fewer edits than the client made mean that the server went back to an earlier state.
     if token == own_token and tonumber(edits) >= tonumber(own_edits) then
-      holder.prolong(keys[i], ttl)
+      require('holder').prolong(keys[i], ttl)
     else
       reply[#reply + 1] = i
       reply[#reply + 1] = { 'unsure' }

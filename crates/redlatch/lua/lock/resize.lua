@@ -6,7 +6,7 @@
 -- Reply  { 'held' } once the limit is the new one, or { 'gone' } if no permit is held; then the
 --        number of each member that saw another limit, and { 'limit', the limit }
 
-local server, lock, queue = require('server'), require('lock'), require('queue')
+local server, lock = require('server'), require('lock')
 if lock.mode ~= 's' then
   return { { 'gone' } }
 end
@@ -16,12 +16,12 @@ local reply = { { 'held' } }
 for at = 4, #ARGV, 2 do
   local seen, wanted = tonumber(ARGV[at]), tonumber(ARGV[at + 1])
   if lock.limit == seen then
-    lock.resize(wanted)
+    lock.limit, lock.resized, lock.changed = wanted, '!', true
   elseif lock.limit ~= wanted then
     reply[#reply + 1] = at / 2 - 1
     reply[#reply + 1] = { 'limit', lock.limit }
   end
 end
-queue.admit()
-queue.save()
+require('handoff')()
+lock.save()
 return reply

@@ -3,7 +3,7 @@
 -- KEYS   the server's record, then the lock's five keys
 -- ARGV   the gate, what channels start with, then per member: its entry, its TTL in ms, and its
 --        place: '' to stay out of the queue, else 'l' (listens) or 'p' (polls) and its ticket or 0
--- Reply  false, then each member's number and its answer:
+-- Reply  the usual answer, then a member's number and its answer wherever that differs:
 --        { 'granted', fence, 1 if the batched release will do }
 --        { 'busy', ticket, ms until it is worth asking again, the lock's value or '' }
 --        { 'recovering', ticket, ms left, cause }
@@ -11,75 +11,98 @@
 
 local server, holder = require('server'), require('holder')
 local lock, queue = require('lock'), require('queue')
-local sub = string.sub
+local call, sub = redis.call, string.sub
 local args = ARGV
+local count = #args / 3 - 1
 
-local members, tokens, calling, returning = {}, {}, {}, 0
-for at = 4, #args, 3 do
-  local entry, place = args[at], args[at + 2]
-  local h = queue.parse(entry)
-  local i = #members + 1
-  h.entry, h.ttl = entry, args[at + 1] + 0
-  if place ~= '' then
-    h.ticket, h.listens = sub(place, 2) + 0, sub(place, 1, 1) == 'l'
-    h.returns = h.ticket > 0
+local holders, tickets, tokens, calling, joins = {}, {}, {}, {}, 0
+for i = 1, count do
+  local h = holder.parse(sub(args[3 * i + 1], 23))
+  holders[i], tokens[i], tickets[i] = h, h.token, args[3 * i + 3] ~= '' and sub(args[3 * i + 3], 2) + 0
+  if tickets[i] then
+    calling[args[3 * i + 1]] = true
   end
-  members[i], tokens[i], calling[entry] = h, h.token, true
 end
-lock.fetch(tokens)
+if lock.group then
+  lock.group.fetch(tokens)
+end
+
+local function join(i)
+  joins = joins + 1
+  tickets[i] = queue.join(args[3 * i + 1], tickets[i], sub(args[3 * i + 3], 1, 1) == 'l')
+end
 
 -- Those that had a place take it again before anyone is admitted.
-for _, h in ipairs(members) do
-  if h.returns and not lock.find(h.token) and not lock.disagrees(h, true) then
-    queue.join(h.entry, h.ticket, h.listens)
-    returning = returning + 1
+for i = 1, count do
+  if tickets[i] and tickets[i] > 0 and not lock.find(tokens[i]) and not lock.disagrees(holders[i], true) then
+    join(i)
   end
 end
-if returning > 0 then
-  queue.sweep(returning + 8)
+if joins > 0 then
+  -- Lapsed waiters would otherwise pile up behind a live one.
+  local before, limit = string.format('(%d', server.now() * 2), string.format('%d', joins + 8)
+  for _, entry in ipairs(call('ZRANGEBYSCORE', KEYS[6], '-inf', before, 'LIMIT', '0', limit)) do
+    queue.drop(entry)
+  end
 end
-queue.admit(calling)
+if lock.mode ~= 'x' then
+  require('handoff')(calling)
+end
 
-local function ask(h)
+local reply = { false }
+
+-- Nothing for the usual answer, which is a new grant.
+local function ask(i)
+  local h, ticket, ttl = holders[i], tickets[i], args[3 * i + 2]
   local own, fits = lock.find(h.token), lock.fits(h)
-  if not own and lock.disagrees(h, h.returns) then
+  if not own and lock.disagrees(h, ticket and ticket > 0) then
     return { 'limit', lock.limit }
   end
   -- A waiter behind a holder needs no word on the server's state, which is the costly part.
   local left, cause
-  if own or fits or not h.ticket then
+  if own or fits or not ticket then
     left, cause = server.recovering()
   end
   if own and not left then
-    lock.prolong(own, h.ttl)
+    lock.prolong(own, ttl)
     return { 'granted', holder.fence(own.text) }
-  elseif fits and not left and queue.is_empty() then
-    lock.grant(h, h.ttl)
-    return { 'granted', h.fence }
+  elseif fits and not left and queue.tail() == 0 then
+    local fence = lock.grant(h, ttl)
+    reply[1] = reply[1] or { 'granted', tonumber(fence) }
+    return nil
   end
-  if h.ticket == 0 and not own then
-    h.ticket = queue.join(h.entry, 0, h.listens)
+  if ticket == 0 and not own then
+    join(i)
   end
-  return left and { 'recovering', h.ticket or 0, left, cause } or { 'busy', h.ticket or 0 }
+  return { left and 'recovering' or 'busy', tickets[i] or 0, left or -1, cause or '' }
 end
 
-local reply = { false }
-for i, h in ipairs(members) do
-  reply[2 * i], reply[2 * i + 1] = i, ask(h)
+for i = 1, count do
+  local answer = ask(i)
+  if answer then
+    reply[#reply + 1] = i
+    reply[#reply + 1] = answer
+  end
 end
-queue.save()
+if joins > 0 then
+  queue.save()
+  lock.mark = 'q'
+end
+lock.save()
 
-local plain, expiry = lock.is_plain() and 1 or 0, nil
-for i, h in ipairs(members) do
-  local answer = reply[2 * i + 1]
+local expiry
+for at = 1, #reply, 2 do
+  local answer = reply[at] or {}
   if answer[1] == 'granted' then
-    answer[3] = plain
+    answer[3] = not lock.group and lock.mark == '-' and 1 or 0
   elseif answer[1] == 'busy' then
-    expiry = expiry or (queue.is_unfinished() and 0 or lock.next_expiry())
-    -- Those far back come later, so that a short lease does not wake the whole queue at once.
-    local soon = h.ticket and expiry >= 0 and expiry < 800
-    answer[3] = soon and math.max(expiry, math.floor(queue.rank(h.entry) / 10)) or expiry
-    answer[4] = lock.value or ''
+    expiry = expiry or lock.unfinished and 0 or lock.group and lock.group.next_expiry() or call('PTTL', KEYS[2])
+    answer[3], answer[4] = expiry, lock.value or ''
+    if answer[2] > 0 and expiry >= 0 and expiry < 800 then
+      -- Those far back come later, so that a short lease does not wake the whole queue at once.
+      local rank = call('ZRANK', KEYS[5], args[3 * reply[at - 1] + 1]) or 0
+      answer[3] = math.max(expiry, math.floor(rank / 10))
+    end
   end
 end
 return reply

@@ -1,7 +1,7 @@
 //! Joins operations into script calls.
 //!
-//! An operation goes out at once if there is room. Those that arrive while calls are in flight go
-//! out together in the next one, so no timer is involved. The work runs in a task of its own: a
+//! An operation that finds none of its kind under way goes out at once, driven by its caller. Those
+//! that arrive meanwhile go out together, from a task of their own, so no timer is involved. A
 //! caller that stops waiting cannot stall the others or leave a reply unread.
 
 use std::any::Any;
@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -83,7 +84,10 @@ impl<M: Member> Ticket<M> {
 struct Queue<M: Member> {
     shard: usize,
     waiting: VecDeque<Ticket<M>>,
+    /// Tasks that are sending batches.
     senders: usize,
+    /// Whether a caller is sending its own member.
+    has_lone: bool,
 }
 
 /// The batches of one backend: a queue for each kind of member and each node.
@@ -105,13 +109,17 @@ impl Batcher {
     ) -> impl Future<Output = Outcome<M>> + Send + use<M> {
         let (caller, outcome) = oneshot::channel();
         let slot = member.slot();
-        let shard = self.backend.shard(slot);
-        let needs_sender = self.with_queue(shard, |queue: &mut Queue<M>| {
-            if queue.waiting.len() >= BACKLOG {
-                let _ = caller.send(Err(Failure::new(Fate::NotRun, "too many calls are waiting")));
-                return false;
+        let (shard, ticket) = (self.backend.shard(slot), Ticket { member, patience, caller });
+        let (lone, needs_sender) = self.with_queue(shard, |queue: &mut Queue<M>| {
+            if queue.senders == 0 && !std::mem::replace(&mut queue.has_lone, true) {
+                return (Some(ticket), false);
+            } else if queue.waiting.len() >= BACKLOG {
+                let _ = ticket
+                    .caller
+                    .send(Err(Failure::new(Fate::NotRun, "too many calls are waiting")));
+                return (None, false);
             }
-            queue.waiting.push_back(Ticket { member, patience, caller });
+            queue.waiting.push_back(ticket);
             // A second call keeps the server busy while this side handles the first one's reply.
             let has_room = match queue.senders {
                 0 => true,
@@ -119,14 +127,19 @@ impl Batcher {
                 _ => false,
             };
             queue.senders += usize::from(has_room);
-            has_room
+            (None, has_room)
         });
+        let sender = |role| Sender::<M> { batcher: self.clone(), shard, role, kind: PhantomData };
         if needs_sender {
-            host::spawn(
-                Sender::<M> { batcher: Some(self.clone()), shard, kind: PhantomData }.run(),
-            );
+            host::spawn(sender(Role::Task).send_all());
         }
-        async {
+        let mut lone =
+            Errand(lone.map(|ticket| Box::pin(sender(Role::Lone).send_one(ticket)) as _));
+        async move {
+            if let Some(work) = &mut lone.0 {
+                work.await;
+                lone.0 = None;
+            }
             let ended =
                 |_| Err(Failure::new(Fate::Unknown, "the runtime that sent the call ended"));
             outcome.await.unwrap_or_else(ended)
@@ -139,7 +152,7 @@ impl Batcher {
         if let Some(queue) = of_kind.find(|queue| queue.shard == shard) {
             return act(queue);
         }
-        let mut queue = Queue { shard, waiting: VecDeque::new(), senders: 0 };
+        let mut queue = Queue { shard, waiting: VecDeque::new(), senders: 0, has_lone: false };
         let result = act(&mut queue);
         queues.push(Box::new(queue));
         result
@@ -184,33 +197,62 @@ impl Batcher {
     }
 }
 
-/// Sends one queue's members until none is left.
+/// Work that its caller drives, and that goes on in a task if the caller stops.
+struct Errand(Option<BoxFuture<'static, ()>>);
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        if let Some(work) = self.0.take()
+            && tokio::runtime::Handle::try_current().is_ok()
+        {
+            host::spawn(work);
+        }
+    }
+}
+
+/// Sends members of one queue.
 struct Sender<M: Member> {
-    /// Taken when it has signed off.
-    batcher: Option<Arc<Batcher>>,
+    batcher: Arc<Batcher>,
     shard: usize,
+    role: Role,
     kind: PhantomData<fn(M)>,
 }
 
+/// What the queue counts a sender as.
+enum Role {
+    Lone,
+    Task,
+    Done,
+}
+
 impl<M: Member> Sender<M> {
-    async fn run(mut self) {
-        let Some(batcher) = self.batcher.clone() else { return };
-        while let Some(mut batch) = batcher.with_queue(self.shard, Self::next_batch) {
-            batch.retain_mut(|ticket| ticket.member.depart(!ticket.caller.is_closed()));
-            let mut groups = groups(batch, batcher.backend.has_slots());
-            let mut outage = None;
-            while !groups.is_empty() {
-                groups = batcher.exchange(groups, &mut outage).await;
-            }
-            // Those behind would each wait as long for the same failure.
-            if let Some(failure) = outage {
-                let take = |queue: &mut Queue<M>| std::mem::take(&mut queue.waiting);
-                for ticket in batcher.with_queue(self.shard, take) {
-                    let _ = ticket.caller.send(Err(failure.clone()));
-                }
+    async fn send_one(self, ticket: Ticket<M>) {
+        self.send(vec![ticket]).await;
+    }
+
+    async fn send_all(mut self) {
+        // Callers that are ready to run join this batch instead of waiting for the next.
+        tokio::task::yield_now().await;
+        while let Some(batch) = self.batcher.with_queue(self.shard, Self::next_batch) {
+            self.send(batch).await;
+        }
+        self.role = Role::Done;
+    }
+
+    async fn send(&self, mut batch: Vec<Ticket<M>>) {
+        batch.retain_mut(|ticket| ticket.member.depart(!ticket.caller.is_closed()));
+        let mut groups = groups(batch, self.batcher.backend.has_slots());
+        let mut outage = None;
+        while !groups.is_empty() {
+            groups = self.batcher.exchange(groups, &mut outage).await;
+        }
+        // Those behind would each wait as long for the same failure.
+        if let Some(failure) = outage {
+            let take = |queue: &mut Queue<M>| std::mem::take(&mut queue.waiting);
+            for ticket in self.batcher.with_queue(self.shard, take) {
+                let _ = ticket.caller.send(Err(failure.clone()));
             }
         }
-        self.batcher = None;
     }
 
     fn next_batch(queue: &mut Queue<M>) -> Option<Vec<Ticket<M>>> {
@@ -224,13 +266,16 @@ impl<M: Member> Sender<M> {
 }
 
 impl<M: Member> Drop for Sender<M> {
-    /// If its runtime ends first, callers on other runtimes are failed so that they try again.
     fn drop(&mut self) {
-        if let Some(batcher) = self.batcher.take() {
-            drop(batcher.with_queue(self.shard, |queue: &mut Queue<M>| {
+        let Self { batcher, shard, .. } = self;
+        match self.role {
+            Role::Lone => batcher.with_queue(*shard, |queue: &mut Queue<M>| queue.has_lone = false),
+            // Its runtime is ending. Callers on other runtimes are failed, so that they try again.
+            Role::Task => drop(batcher.with_queue(*shard, |queue: &mut Queue<M>| {
                 queue.senders -= 1;
                 std::mem::take(&mut queue.waiting)
-            }));
+            })),
+            Role::Done => {}
         }
     }
 }

@@ -18,17 +18,19 @@ impl Lua {
 
 /// The script in `lua/<name>.lua`, as an `Arc<Lua>`.
 ///
-/// Redis has no `require`, so the files of `lua/include` that the script needs are listed after it,
-/// each after those that it needs itself, and are joined to it at compile time.
+/// Redis has no `require`, so the files of `lua/include` that the script may need are listed after
+/// it, and are joined to it at compile time. Each runs when it is first required, since a call pays
+/// for every function that it defines.
 macro_rules! lua {
     ($name:literal $(, $include:literal)* $(,)?) => {{
         const SOURCE: &str = concat!(
             "-- redlatch ", $name, "\n",
-            "local included = {} local function require(name) return included[name] end\n",
+            "local loaders, loaded = {}, {} local function require(name) ",
+            "loaded[name] = loaded[name] or loaders[name]() return loaded[name] end\n",
             $(
-                "included['", $include, "'] = (function()\n",
+                "loaders['", $include, "'] = function()\n",
                 include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/include/", $include, ".lua")),
-                "end)()\n",
+                "end\n",
             )*
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/", $name, ".lua")),
         );

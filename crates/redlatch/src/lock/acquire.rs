@@ -350,14 +350,13 @@ async fn ask_majority(core: &Core, grant: &Arc<Grant>, bid: &Bid) -> Vote {
     sealed(core, grant, core.lane.vote(true, take).await?).await
 }
 
-/// Under Redlock an exclusive grant counts once a majority also has its fence, so that any later
-/// majority includes a server that will give a greater one.
+/// Under Redlock a grant counts once a majority also has its fence, so that any later majority
+/// includes a server that will give a greater one.
 pub(super) async fn sealed(core: &Core, grant: &Arc<Grant>, vote: Result<Proof, Refusal>) -> Vote {
-    let needs_seal = core.lane.single().is_none() && grant.state.lock().mode == Mode::Exclusive;
-    match vote {
-        Ok(proof) if needs_seal => seal(core, grant, proof.fence).await.map(|()| vote),
-        _ => Ok(vote),
+    if let (Ok(proof), None) = (&vote, core.lane.single()) {
+        seal(core, grant, proof.fence).await?;
     }
+    Ok(vote)
 }
 
 pub(super) async fn seal(core: &Core, grant: &Arc<Grant>, fence: Fence) -> Result<(), Failure> {

@@ -53,7 +53,7 @@ macro_rules! member {
         }
     };
     ($($name:ident).+, five keys, $script:literal) => {
-        member!($($name).+, lua!($script, "server", "holder", "lock", "queue"));
+        member!($($name).+, lua!($script, "server", "holder", "lock", "group", "queue", "handoff"));
 
         const GATED: bool = true;
 
@@ -156,7 +156,7 @@ impl Member for Seal {
 
     fn write(&self, call: &mut Call) {
         call.keys.push(&self.grant.name.key);
-        call.args.push_with(|out| self.head.through_token(out)).push_number(self.fence.0);
+        call.args.push_with(|out| self.head.through_edits(out)).push_number(self.fence.0);
     }
 }
 

@@ -52,13 +52,9 @@ fn number(out: &mut Vec<u8>, number: impl itoa::Integer) {
 }
 
 impl Head {
-    pub fn through_token(self, out: &mut Vec<u8>) {
+    pub fn through_mark(self, out: &mut Vec<u8>) {
         out.extend_from_slice(b"rl1:");
         out.extend_from_slice(&self.token.digits());
-    }
-
-    pub fn through_mark(self, out: &mut Vec<u8>) {
-        self.through_token(out);
         out.extend_from_slice(&[b':', self.mode.fields().0, b'-']);
     }
 

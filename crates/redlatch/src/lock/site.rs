@@ -197,12 +197,16 @@ impl Site {
             Ok(self.send(ops::Leave { context, grant, entry, stay_millis }).await?.answer)
         };
         let result: Result<Answer, Failure> = attempt.await;
-        let after = &mut grant.state.lock().traces[self.index];
+        let mut state = grant.state.lock();
+        let has_run_out = || state.deadline.end().left().is_zero();
+        // A release that was sent in time and arrived after the expiry has lost nothing.
+        let is_lost =
+            matches!(result, Ok(Answer::Denied { .. })) && !trace.maybe_released && !has_run_out();
+        let after = &mut state.traces[self.index];
         match result {
             Ok(answer) => {
                 after.present = false;
-                let is_gone = matches!(answer, Answer::Denied { .. });
-                if is_gone && !trace.maybe_released { refusal(answer) } else { Ok(Ok(Proof::BARE)) }
+                if is_lost { refusal(answer) } else { Ok(Ok(Proof::BARE)) }
             }
             Err(failure) => {
                 after.maybe_released = trace.maybe_released || failure.fate != Fate::NotRun;

@@ -14,7 +14,7 @@ cases! {
         assert!((30 * SECOND..=60 * SECOND).contains(&status.remaining.unwrap()));
         let holder = &status.holders[0];
         assert_eq!((holder.pid, &holder.label[..]), (std::process::id(), &b"a:b"[..]));
-        assert!(!holder.host.is_empty() && holder.fence <= guard.fence());
+        assert!(!holder.host.is_empty() && (w.is_redlock || holder.fence == guard.fence()));
         assert!(!format!("{status:?} {guard:?}").contains(&guard.token().to_string()));
     }
 
