@@ -61,17 +61,17 @@ impl Control {
             matches!(signal, SIGTTIN | SIGTTOU) || (signal == SIGSTOP && self.terminal.is_ours());
         self.terminal.job_wants_it |= for_terminal;
         if std::mem::take(&mut self.stopping) {
-            self.suspend(SIGTSTP, getpid()).await;
+            self.suspend(SIGTSTP, getpid());
         } else if for_terminal {
             let in_background = !has_terminal && !self.terminal.is_ours();
-            if in_background && !self.suspend(signal, OUR_GROUP).await {
+            if in_background && !self.wait_for_shell(signal).await {
                 // No shell is left to bring us to the foreground. The kernel would do the same.
                 self.send(SIGHUP);
             }
             // Such a program further down the job must have stopped before it can be continued.
             tokio::time::sleep(SETTLE).await;
         } else if has_terminal {
-            self.suspend(SIGTSTP, OUR_GROUP).await;
+            self.suspend(SIGTSTP, OUR_GROUP);
         } else {
             // Someone paused the job alone, and it is theirs to continue.
             self.paused_by = Some(signal);
@@ -81,12 +81,16 @@ impl Control {
         self.send(SIGCONT);
     }
 
-    /// Stops `target`, and returns whether it did stop. An orphaned process group does not.
-    async fn suspend(&self, signal: Signal, target: Pid) -> bool {
+    fn suspend(&self, signal: Signal, target: Pid) {
         self.terminal.reclaim(Some(self.job));
-        let Ok(mut continued) = listen(SIGCONT) else { return false };
         take_default(signal, target);
-        tokio::time::timeout(SETTLE, continued.recv()).await.is_ok()
+    }
+
+    /// Stops our group until a shell continues it. Returns false if it is orphaned, and so cannot stop.
+    async fn wait_for_shell(&self, signal: Signal) -> bool {
+        let Ok(mut continued) = listen(SIGCONT) else { return true };
+        self.suspend(signal, OUR_GROUP);
+        tokio::time::timeout(Duration::from_secs(1), continued.recv()).await.is_ok()
     }
 
     /// Passes on what the terminal sent to the job alone. Once the job's leader has exited, the

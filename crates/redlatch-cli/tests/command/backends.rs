@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use redlatch_testkit::cluster::Cluster;
+use redlatch_testkit::sentinel::Sentinels;
 use redlatch_testkit::{Server, eventually, free_port};
 
 use crate::support::{Site, served};
@@ -99,6 +101,36 @@ fn tls_and_unix_sockets_work_and_an_untrusted_certificate_is_refused() {
     run(distrustful).exits(69).says("certificate");
 }
 
+fn runs_lists_and_hands_over(url: &str) {
+    let site = Site::new(format!("{url}?grace=2s"));
+    let holder = site.hold("a b c");
+    site.redlatch("run -n b -- true").exits(75);
+    assert_eq!(site.redlatch("list --json").json().as_array().unwrap().len(), 3);
+    let waiter = site.job("c", "redlatch run -n c -- test ! -e stay");
+    site.finish_jobs();
+    holder.wait().exits(0);
+    waiter.wait().exits(0);
+}
+
+#[test]
+fn jobs_take_turns_through_sentinels() {
+    let sentinels = Sentinels::start();
+    runs_lists_and_hands_over(&sentinels.url());
+}
+
+#[test]
+fn jobs_take_turns_on_a_cluster() {
+    let cluster = Cluster::start(3, 0);
+    runs_lists_and_hands_over(&cluster.url());
+}
+
+#[test]
+fn jobs_take_turns_on_a_redlock() {
+    let servers = [(); 3].map(|()| Server::start());
+    let addresses = servers.each_ref().map(Server::address);
+    runs_lists_and_hands_over(&format!("redlock://{}", addresses.join(",")));
+}
+
 #[test]
 fn the_grace_period_is_sat_out_on_top_of_any_wait() {
     for options in ["-n", "-w 10ms", ""] {
@@ -107,6 +139,18 @@ fn the_grace_period_is_sat_out_on_top_of_any_wait() {
         let done = site.redlatch(&format!("run {options} a -- true")).exits(0).says("recovering");
         assert_eq!(done.stderr.lines().count(), 1, "{done:?}");
     }
+}
+
+#[test]
+fn a_restart_during_a_wait_does_not_use_the_wait_up() {
+    let server = Server::start();
+    let site = Site::new(format!("{}?grace=6s", server.url()));
+    server.query::<()>(&["SET", "a", "another program"]);
+    site.redlatch("run -n a -- true").exits(75);
+    let waiter = site.job("-w 4s a", "true");
+    site.await_waiters("a", 1);
+    server.restart();
+    waiter.wait().exits(0).says("recovering");
 }
 
 #[test]

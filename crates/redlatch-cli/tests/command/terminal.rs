@@ -220,6 +220,16 @@ fn with_no_shell_to_return_to_ctrl_z_does_nothing() {
 }
 
 #[test]
+fn an_abandoned_job_that_reads_the_terminal_does_not_keep_the_lock() {
+    let console = Console::open();
+    console.site.write("job.sh", ". ./idle; read -r line < /dev/tty");
+    console.types("(redlatch run a -- sh job.sh &)\n").shows("]> ");
+    console.site.line("job");
+    console.site.finish_jobs();
+    eventually("the lock is free", || console.site.is_free("a"));
+}
+
+#[test]
 fn a_waiter_says_whom_it_waits_for() {
     let console = Console::open();
     let holder = console.site.hold("--label backup a");
