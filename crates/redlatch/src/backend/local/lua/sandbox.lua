@@ -37,16 +37,14 @@ function visible.pcall(...)
   return caught(pcall(...))
 end
 
--- The handler runs after the stack has unwound, because until then it could not be stopped.
-local function handled(handler, ok, ...)
-  if ok then
-    return true, ...
-  end
-  return false, (select(2, visible.pcall(handler, ...)))
-end
-
+-- The error that stops a script reaches no handler: there, nothing could stop the handler itself.
 function visible.xpcall(body, handler)
-  return handled(handler, visible.pcall(body))
+  return caught(xpcall(body, function(problem)
+    local may_go_on, text = pcall(engine.catch, problem)
+    if may_go_on then
+      return handler(text)
+    end
+  end))
 end
 
 function redis.status_reply(text)
