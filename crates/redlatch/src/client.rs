@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
-use crate::backend::{self, Backend, Wakes, persist};
+use crate::backend::{self, Backend, Batcher, Wakes, persist};
 use crate::blocking::Driver;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::host::{self, Moment};
 use crate::lock::{GuardSet, Keeper, Lane, Lock, Vigil, Waiters};
+use crate::store::Stores;
 
 /// A connection to a backend, for async code on tokio.
 ///
@@ -34,6 +35,7 @@ pub(crate) struct Core {
     pub lane: Lane,
     pub waiters: Arc<Waiters>,
     pub keeper: Keeper,
+    pub stores: Stores,
 }
 
 impl Drop for Handle {
@@ -73,7 +75,7 @@ impl Client {
         let wakes = waiters.clone();
         let backends = open(config.clone(), Arc::new(move |wake| wakes.wake(wake))).await?;
         let (lane, keeper) = (Lane::new(&config, backends), Keeper::new(&config, rng));
-        let core = Arc::new(Core { config, lane, waiters, keeper });
+        let core = Arc::new(Core { config, lane, waiters, keeper, stores: Stores::new() });
         Ok(Self { handle: Arc::new(Handle { core, driver: None }) })
     }
 
@@ -87,6 +89,16 @@ impl Client {
 
     pub(crate) fn core(&self) -> &Arc<Core> {
         &self.handle.core
+    }
+
+    /// The way to the server for a `feature`, such as "sale", that cannot span several.
+    pub(crate) fn only_server(&self, feature: &str) -> Result<&Arc<Batcher>> {
+        self.core().lane.batcher().ok_or_else(|| {
+            Error::Invalid(format!(
+                "a {feature} needs one copy of its data, and redlock:// has several; use a URL for \
+                 one server, Sentinel or a cluster"
+            ))
+        })
     }
 
     pub(crate) fn driver(&self) -> Option<&Driver> {

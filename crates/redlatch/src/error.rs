@@ -60,12 +60,17 @@ pub enum Error {
     },
 
     /// The call was sent and no answer came: it may or may not have taken effect.
-    #[error("{server} did not answer, so the call may or may not have taken effect: {reason}")]
+    #[error(
+        "{server} did not answer, so the call may or may not have taken effect: {reason}{}",
+        ask_again(id.as_deref())
+    )]
     Unknown {
         /// The server's address.
         server: String,
         /// The last failure.
         reason: String,
+        /// For a change to a sale or ledger, the id with which repeating it settles the matter.
+        id: Option<Vec<u8>>,
     },
 
     /// The server or its settings rule the call out, and trying again will not help: a wrong
@@ -77,6 +82,30 @@ pub enum Error {
         /// What is wrong, and how to mend it.
         reason: String,
     },
+
+    /// There is no such sale, reservation, ledger or account. Nothing changed.
+    #[error("there is no {0}")]
+    NotFound(String),
+
+    /// A user's script did not compile, or ended with an error.
+    #[error("script \"{name}\" failed{}: {message}", at_line(*line))]
+    Script {
+        /// The script's name.
+        name: String,
+        /// The line of its source, if the error was raised on one.
+        line: Option<u32>,
+        /// What went wrong.
+        message: String,
+    },
+}
+
+fn ask_again(id: Option<&[u8]>) -> String {
+    let advice = |id| format!("; to find out, repeat it with the id \"{}\"", printable(id));
+    id.map(advice).unwrap_or_default()
+}
+
+fn at_line(line: Option<u32>) -> String {
+    line.map(|line| format!(" at line {line}")).unwrap_or_default()
 }
 
 /// What ended a lease.

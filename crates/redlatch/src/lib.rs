@@ -11,7 +11,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Start from [`Client`], or from [`blocking::Client`] in code that has no async runtime.
+//! Start from [`Client`], or from [`blocking::Client`] in code that has no async runtime. Work that
+//! needs no lock is in [`script`], [`sale`] and [`ledger`].
 
 #![warn(missing_docs)]
 
@@ -22,11 +23,17 @@ mod config;
 mod error;
 mod host;
 mod keys;
+pub mod ledger;
 mod lock;
+pub mod sale;
+pub mod script;
 #[cfg(all(test, feature = "local"))]
 mod sim;
+mod store;
 
 pub use client::Client;
 pub use config::{Accept, Config, parse_duration};
 pub use error::{Cause, Error, Loss, Result, printable};
 pub use lock::{Fence, Guard, GuardSet, Holder, Lease, Lock, Mode, Owner, State, Status, Token};
+pub use script::Script;
+pub use store::{MAX_AMOUNT, Page};

@@ -47,7 +47,7 @@ impl Failure {
         let (server, reason) = (server.to_owned(), self.reason.into_string());
         match self.fate {
             Fate::NotRun => Error::Unavailable { server, reason },
-            Fate::Unconfirmed | Fate::Unknown => Error::Unknown { server, reason },
+            Fate::Unconfirmed | Fate::Unknown => Error::Unknown { server, reason, id: None },
             Fate::Refused => Error::Refused { server, reason },
         }
     }

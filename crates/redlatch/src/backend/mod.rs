@@ -21,6 +21,7 @@ use futures_util::future::BoxFuture;
 pub(crate) use self::batch::{Answered, Batcher, Member, Outcome};
 pub(crate) use self::call::{Call, Reply, Request, Words};
 pub(crate) use self::failure::{Failure, Fate};
+pub(crate) use self::redis::kill_script;
 pub(crate) use self::retry::{Backoff, persist};
 pub(crate) use self::script::{Lua, lua};
 use crate::config::{Config, Target};
@@ -65,8 +66,26 @@ pub(crate) trait Backend: Send + Sync {
         pattern: &'a [u8],
     ) -> BoxFuture<'a, Result<Page, Failure>>;
 
+    /// Compiles `script` on every primary, and runs it nowhere.
+    fn preload<'a>(&'a self, _script: &'a Lua) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// How the node that serves `slot` could lose keys that have no expiry, with the cure.
+    fn frailty(&self, _slot: u16) -> BoxFuture<'_, Result<Option<&'static str>, Failure>> {
+        Box::pin(async { Ok(None) })
+    }
+
     /// The same server over connections of its own, for another runtime. It does no I/O.
     fn sibling(&self, wakes: Wakes) -> Arc<dyn Backend>;
+}
+
+impl dyn Backend + '_ {
+    /// [`run`](Backend::run) for a request with one call.
+    pub async fn run_one(&self, request: &Request) -> Result<Value, Failure> {
+        let reply = self.run(request).await.pop();
+        Ok(reply.unwrap_or_else(|| Err(Failure::new(Fate::Unknown, "it gave no reply")))?.value)
+    }
 }
 
 /// Receives a backend's wake-ups. It must not block.

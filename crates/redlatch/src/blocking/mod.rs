@@ -12,11 +12,26 @@
 //! # Ok::<(), redlatch::Error>(())
 //! ```
 
+/// Writes methods that block on those of the async type in `self.$field`.
+macro_rules! blocking {
+    ($field:ident: $type:path; $(fn $name:ident($($arg:ident: $kind:ty),*) -> $output:ty;)*) => {$(
+        #[doc = concat!("See [`", stringify!($type), "::", stringify!($name), "`].")]
+        pub fn $name(&self, $($arg: $kind),*) -> Result<$output> {
+            block_on(&self.client, self.$field.$name($($arg),*))
+        }
+    )*};
+}
+
+mod ledger;
 mod lock;
+mod sale;
+mod script;
 
 use tokio::runtime::Runtime;
 
+pub use self::ledger::Ledger;
 pub use self::lock::{Guard, GuardSet};
+pub use self::sale::Sale;
 use crate::{Config, Error, Lock, Result, Status, Token, host};
 
 /// A runtime that works only while a caller's thread is inside it.
@@ -37,6 +52,14 @@ impl Drop for Driver {
     }
 }
 
+fn driver() -> Result<Driver> {
+    let runtime = host::runtime().map_err(|error| Error::Unavailable {
+        server: "this machine".into(),
+        reason: format!("a runtime could not start: {error}"),
+    })?;
+    Ok(Driver(Some(runtime)))
+}
+
 fn block_on<F: Future>(client: &crate::Client, future: F) -> F::Output {
     client.driver().expect("blocking types are made only from blocking clients").block_on(future)
 }
@@ -48,11 +71,7 @@ pub struct Client(crate::Client);
 impl Client {
     /// See [`crate::Client::connect`].
     pub fn connect(config: impl TryInto<Config, Error: Into<Error>>) -> Result<Self> {
-        let runtime = host::runtime().map_err(|error| Error::Unavailable {
-            server: "this machine".into(),
-            reason: format!("a runtime could not start: {error}"),
-        })?;
-        let driver = Driver(Some(runtime));
+        let driver = driver()?;
         let client = driver.block_on(crate::Client::connect(config))?;
         Ok(Self(client.driven_by(driver)))
     }

@@ -18,15 +18,7 @@ use crate::config::{Address, Config, Target};
 use crate::error::{Error, Result};
 
 pub(crate) async fn connect(config: &Arc<Config>, wakes: Wakes) -> Result<Vec<Arc<dyn Backend>>> {
-    let site = Arc::new(Site {
-        config: config.clone(),
-        dialer: Dialer::new(config)?,
-        wakes,
-        record: config.keys.record(None),
-        traits: OnceLock::new(),
-        failovers: Arc::default(),
-        member: None,
-    });
+    let site = site(config, wakes)?;
     let deadline = Instant::now() + config.timeout;
     let (name, topology) = match &config.target {
         Target::Server(address) => (address.to_string(), server(&site, address, deadline).await),
@@ -48,6 +40,18 @@ pub(crate) async fn connect(config: &Arc<Config>, wakes: Wakes) -> Result<Vec<Ar
     };
     let topology = topology.map_err(|failure| failure.into_error(&name))?;
     Ok(vec![Arc::new(Deployment { site, name, topology })])
+}
+
+pub(super) fn site(config: &Arc<Config>, wakes: Wakes) -> Result<Arc<Site>> {
+    Ok(Arc::new(Site {
+        config: config.clone(),
+        dialer: Dialer::new(config)?,
+        wakes,
+        record: config.keys.record(None),
+        traits: OnceLock::new(),
+        failovers: Arc::default(),
+        member: None,
+    }))
 }
 
 async fn server(
@@ -126,6 +130,6 @@ async fn patiently<T, F: Future<Output = Result<T, Failure>>>(
     }
 }
 
-fn names(addresses: &[Address]) -> String {
+pub(super) fn names(addresses: &[Address]) -> String {
     addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(",")
 }

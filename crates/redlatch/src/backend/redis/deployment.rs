@@ -12,7 +12,7 @@ use super::gate::Closure;
 use super::node::Node;
 use super::sentinel::Sentinel;
 use super::single::Single;
-use crate::backend::{Backend, Cursor, Failure, Page, Recovery, Request, Wakes};
+use crate::backend::{Backend, Cursor, Failure, Lua, Page, Recovery, Request, Wakes};
 
 pub(super) struct Deployment {
     pub site: Arc<Site>,
@@ -155,6 +155,22 @@ impl Backend for Deployment {
             let (at, keys) = scanned.inspect_err(|failure| node.note(failure))?;
             let next = Cursor { node: cursor.node + usize::from(at == 0), at };
             Ok(Page { keys, next: (next.node < primaries.len()).then_some(next) })
+        })
+    }
+
+    fn preload<'a>(&'a self, script: &'a Lua) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async move {
+            let deadline = self.deadline();
+            let primaries = self.primaries(deadline).await;
+            let loads = primaries.iter().map(|node| node.preload(script, deadline));
+            join_all(loads).await.into_iter().collect()
+        })
+    }
+
+    fn frailty(&self, slot: u16) -> BoxFuture<'_, Result<Option<&'static str>, Failure>> {
+        Box::pin(async move {
+            let deadline = self.deadline();
+            self.locate(slot, deadline).await.frailty(deadline).await
         })
     }
 

@@ -23,6 +23,7 @@ mod single;
 mod subscriptions;
 #[cfg(feature = "tls")]
 mod tls;
+mod upkeep;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -30,6 +31,7 @@ use std::sync::{Arc, OnceLock};
 pub(super) use self::connect::connect;
 use self::dial::Dialer;
 use self::single::Roster;
+pub(crate) use self::upkeep::kill_script;
 use super::{Wake, Wakes};
 use crate::config::Config;
 

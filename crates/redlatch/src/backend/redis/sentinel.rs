@@ -63,7 +63,8 @@ impl Report {
 }
 
 impl Sentinel {
-    pub async fn connect(
+    /// Learns which server is the primary, without contacting it.
+    pub async fn find(
         site: &Arc<Site>,
         seeds: &[Address],
         service: &str,
@@ -73,6 +74,16 @@ impl Sentinel {
         let unknown = Node::new(site, Address::Unix("".into()));
         let sentinel = Self::new(site, seeds, service, seeds, unknown);
         sentinel.look_up(deadline).await?;
+        Ok(sentinel)
+    }
+
+    pub async fn connect(
+        site: &Arc<Site>,
+        seeds: &[Address],
+        service: &str,
+        deadline: Instant,
+    ) -> Result<Self, Failure> {
+        let sentinel = Self::find(site, seeds, service, deadline).await?;
         let primary = sentinel.primary();
         primary.session(deadline).await.map_err(|failure| {
             // During a failover the answer soon changes.

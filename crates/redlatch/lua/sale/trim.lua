@@ -1,0 +1,3 @@
+-- Drops a sale's oldest events. See include/trim.lua.
+
+return require('trim')(function() end)
