@@ -133,13 +133,9 @@ impl Batcher {
         if needs_sender {
             host::spawn(sender(Role::Task).send_all());
         }
-        let mut lone =
-            Errand(lone.map(|ticket| Box::pin(sender(Role::Lone).send_one(ticket)) as _));
+        let lone = Errand(lone.map(|ticket| Box::pin(sender(Role::Lone).send_one(ticket)) as _));
         async move {
-            if let Some(work) = &mut lone.0 {
-                work.await;
-                lone.0 = None;
-            }
+            lone.finish().await;
             let ended =
                 |_| Err(Failure::new(Fate::Unknown, "the runtime that sent the call ended"));
             outcome.await.unwrap_or_else(ended)
@@ -199,6 +195,15 @@ impl Batcher {
 
 /// Work that its caller drives, and that goes on in a task if the caller stops.
 struct Errand(Option<BoxFuture<'static, ()>>);
+
+impl Errand {
+    async fn finish(mut self) {
+        if let Some(work) = &mut self.0 {
+            work.await;
+        }
+        self.0.take();
+    }
+}
 
 impl Drop for Errand {
     fn drop(&mut self) {

@@ -30,6 +30,8 @@ const OVERTIME: Duration = Duration::from_millis(250);
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 /// A waiter that gets an offer this soon after it joined may use it without asking again.
 const QUICK_OFFER: Duration = Duration::from_millis(250);
+/// It does so only if joining took no longer than this, since the keeper may yet have to connect.
+const QUICK_SERVER: Duration = Duration::from_millis(10);
 
 /// How long a caller waits.
 #[derive(Clone, Copy)]
@@ -298,14 +300,19 @@ impl<'a> Waiter<'a> {
     /// it as it is takes a round trip out of each handoff; the keeper then prolongs it. A caller that
     /// chose its TTL or renews by hand gets the whole TTL first.
     fn accept(&self, grant: &Grant, offer: Offer) -> Option<Proof> {
-        let (site, (_, joined)) = (self.core.lane.single()?, self.seat.as_ref()?);
+        let backend = &self.core.lane.single()?.batcher.backend;
+        let (joined, answered) = (self.seat.as_ref()?.1, self.last.as_ref()?.1);
         let is_enough = self.options.takes_short_start()
             && offer.millis >= 1000
-            && Moment::now() - *joined < QUICK_OFFER
-            && site.batcher.backend.is_final(grant.name.slot);
+            && answered - joined < QUICK_SERVER
+            && Moment::now() - joined < QUICK_OFFER
+            && backend.is_final(grant.name.slot)
+            // A cluster also delivers an offer that its node took back for want of a listener.
+            && !backend.has_slots();
         is_enough.then(|| {
-            grant.state.lock().traces[0].crowded = true;
-            Proof { until: trusted_until(*joined, offer.millis), fence: offer.fence }
+            let mut state = grant.state.lock();
+            (state.is_short, state.traces[0].crowded) = (true, true);
+            Proof { until: trusted_until(joined, offer.millis), fence: offer.fence }
         })
     }
 

@@ -60,6 +60,8 @@ pub(super) struct State {
     pub fence: Fence,
     pub ttl: Ttl,
     pub renews: bool,
+    /// It began as an offer, and has yet to get its TTL.
+    pub is_short: bool,
     pub deadline: Deadline,
     /// Set by `min_hold`: the lock stays taken until then, released or not.
     pub keep_until: Moment,

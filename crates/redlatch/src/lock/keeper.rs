@@ -73,6 +73,7 @@ impl Keeper {
             fence: Fence(0),
             ttl: terms.ttl,
             renews: true,
+            is_short: false,
             deadline: Deadline::pending(),
             keep_until: Moment::START,
             edition: 0,
@@ -117,6 +118,8 @@ fn next_due(state: &State, now: Moment, grace: Duration) -> Moment {
     let end = state.deadline.end();
     if !state.renews {
         return end;
+    } else if state.is_short {
+        return end.min(now + Duration::from_millis(50));
     }
     // Within the grace period too, so that a lease that the server forgot is taken back in time.
     let mut period = state.ttl.get();
@@ -256,6 +259,7 @@ async fn renew(lane: &Lane, grant: &Arc<Grant>) -> Vote {
         let mut state = grant.state.lock();
         if state.edition == edition {
             state.deadline.prolong(Moment::now(), proof.until);
+            state.is_short = false;
         }
     }
     vote

@@ -34,6 +34,8 @@ struct Inner {
     leaving: BTreeMap<(u16, u64), Arc<Grant>>,
     last_left: Moment,
     wake_at: Moment,
+    /// The shortest notice that callers have given since the keeper last woke.
+    notice: Option<Duration>,
     attending: usize,
     closed: bool,
 }
@@ -45,6 +47,7 @@ impl Default for Inner {
             leaving: BTreeMap::new(),
             last_left: Moment::START,
             wake_at: Moment::NEVER,
+            notice: None,
             attending: 0,
             closed: false,
         }
@@ -70,11 +73,16 @@ impl Schedule {
         }
     }
 
+    fn insert(&self, inner: &mut Inner, grant: &Arc<Grant>, now: Moment, due: Moment) {
+        inner.place(grant, Some(due));
+        let notice = (due - now).min(TICK);
+        inner.notice = Some(inner.notice.map_or(notice, |shortest| shortest.min(notice)));
+        self.wake_by(inner, now + notice);
+    }
+
     /// Has the keeper attend to `grant` at `due`.
     pub fn add(&self, grant: &Arc<Grant>, now: Moment, due: Moment) {
-        let mut inner = self.inner.lock();
-        inner.place(grant, Some(due));
-        self.wake_by(&mut inner, due.min(now + TICK));
+        self.insert(&mut self.inner.lock(), grant, now, due);
     }
 
     /// Like [`add`](Self::add), for a release that others may wait for.
@@ -82,8 +90,7 @@ impl Schedule {
         let mut inner = self.inner.lock();
         inner.leaving.insert((grant.name.slot, grant.serial), grant.clone());
         inner.last_left = now;
-        inner.place(grant, Some(due));
-        self.wake_by(&mut inner, due);
+        self.insert(&mut inner, grant, now, due);
     }
 
     /// Has the keeper attend to `grant` no later than `due`, if it is still to at all.
@@ -183,10 +190,11 @@ impl Schedule {
             inner.place(grant, Some(Moment::NEVER));
         }
         inner.attending += due.len();
-        inner.wake_at = match inner.due.first_key_value() {
-            Some((&(first, _), _)) => first.clamp(now + STEP, now + TICK),
-            None => Moment::NEVER,
-        };
+        let first = inner.due.first_key_value().map(|(&(first, _), _)| first.min(now + TICK));
+        // Callers that go on as before then have no need to wake it.
+        let expected = inner.notice.take().map(|notice| now + notice);
+        let earliest = first.into_iter().chain(expected).min();
+        inner.wake_at = earliest.map_or(Moment::NEVER, |time| time.max(now + STEP));
         (!inner.closed).then_some(due)
     }
 

@@ -96,15 +96,12 @@ impl Lock<GuardSet> {
         sorted.dedup_by(|(_, a), (_, b)| a.key == b.key);
 
         let patience = options.patience();
+        let mut tries = 0;
         let held = loop {
+            tries += 1;
             match take_in_order(&client, &sorted, &options, patience).await {
                 // One was lost during the wait for a later one.
-                Err(Error::Lost { .. })
-                    if options.owner.is_none()
-                        && matches!(patience, Patience::Until(end) if !end.left().is_zero()) =>
-                {
-                    tokio::time::sleep(Duration::from_millis(10)).await;
-                }
+                Err(Error::Lost { .. }) if tries < 4 && options.wait != Some(Duration::ZERO) => {}
                 result => break result?,
             }
         };
