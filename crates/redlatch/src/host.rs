@@ -68,9 +68,14 @@ pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) {
     tokio::spawn(task);
 }
 
-/// A runtime that works only on threads that call `block_on`.
+/// A runtime that works only on threads that call `block_on`. The threads that it starts to look
+/// names up take no signals.
 pub(crate) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    let block_signals = || SigSet::all().thread_block().expect("any signal can be blocked");
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .on_thread_start(block_signals)
+        .build()
 }
 
 /// Starts a thread that takes no signals: they belong to the program, which may be PHP.

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::block_on;
+use super::{Pending, block_on};
 use crate::lock::{conclude, unless_busy};
 use crate::{Lease, Lock, Result, Token};
 
@@ -47,6 +47,19 @@ impl<G: Releases> Held<G> {
         Ok(Self { guard: Some(block_on(&client, acquire)?), client })
     }
 
+    fn begin<T: 'static>(
+        client: crate::Client,
+        acquire: impl Future<Output = Result<G>> + Send + 'static,
+        wrap: fn(Self) -> T,
+    ) -> Pending<T>
+    where
+        G: 'static,
+    {
+        Pending::new(client.clone(), async move {
+            Ok(wrap(Self { guard: Some(acquire.await?), client }))
+        })
+    }
+
     fn get(&self) -> &G {
         self.guard.as_ref().expect("the guard is there until it is released")
     }
@@ -76,6 +89,11 @@ impl Lock<Guard> {
         Held::new(self.client.clone(), self.cast::<crate::Guard>().acquire()).map(Guard)
     }
 
+    /// [`acquire`](Self::acquire) as a wait that can be interrupted.
+    pub fn begin_acquire(self) -> Pending<Guard> {
+        Held::begin(self.client.clone(), self.cast::<crate::Guard>().acquire(), Guard)
+    }
+
     /// Takes the lock if it is free. `None` means busy, and nothing else.
     pub fn try_acquire(self) -> Result<Option<Guard>> {
         unless_busy(self.wait(Duration::ZERO).acquire())
@@ -91,12 +109,23 @@ impl Lock<Guard> {
     pub fn resume(self, token: Token) -> Result<Guard> {
         Held::new(self.client.clone(), self.cast::<crate::Guard>().resume(token)).map(Guard)
     }
+
+    /// Takes over the exclusive lease that has this label, as the async form does.
+    pub fn resume_labelled(self, label: impl AsRef<[u8]>) -> Result<Guard> {
+        let client = self.client.clone();
+        Held::new(client, self.cast::<crate::Guard>().resume_labelled(label)).map(Guard)
+    }
 }
 
 impl Lock<GuardSet> {
     /// Waits for all the locks, as the async form does.
     pub fn acquire(self) -> Result<GuardSet> {
         Held::new(self.client.clone(), self.cast::<crate::GuardSet>().acquire()).map(GuardSet)
+    }
+
+    /// [`acquire`](Self::acquire) as a wait that can be interrupted.
+    pub fn begin_acquire(self) -> Pending<GuardSet> {
+        Held::begin(self.client.clone(), self.cast::<crate::GuardSet>().acquire(), GuardSet)
     }
 
     /// Takes all the locks if all are free. `None` means that one was busy, and none is held.

@@ -24,6 +24,7 @@ macro_rules! blocking {
 
 mod ledger;
 mod lock;
+mod pending;
 mod sale;
 mod script;
 
@@ -31,6 +32,7 @@ use tokio::runtime::Runtime;
 
 pub use self::ledger::Ledger;
 pub use self::lock::{Guard, GuardSet};
+pub use self::pending::Pending;
 pub use self::sale::Sale;
 use crate::{Config, Error, Lock, Result, Status, Token, host};
 

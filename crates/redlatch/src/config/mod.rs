@@ -116,6 +116,16 @@ impl Config {
         Self::new(Target::Local(path.into()))
     }
 
+    /// The file of a `local:` backend.
+    pub fn local_path(&self) -> Option<&std::path::Path> {
+        if let Target::Local(path) = &self.target { Some(path) } else { None }
+    }
+
+    /// Whether this is `memory:`, which no other process shares.
+    pub fn is_memory(&self) -> bool {
+        self.target == Target::Memory
+    }
+
     /// Puts `prefix` before every key and channel. The default is none.
     #[must_use]
     pub fn prefix(mut self, prefix: impl AsRef<[u8]>) -> Self {
