@@ -1,18 +1,19 @@
 //! An open store and the Lua state that works on it. Each call is one transaction.
 
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::fault::Result;
+use super::fault::{Fault, Result};
 use super::file::Files;
 use super::lua::Vm;
-use super::store::Store;
+use super::store::{Flush, Store};
 use super::wake::{Letter, Post, Subscription};
-use crate::backend::{Call, Failure, Lua, Reply, Request, Wakes, Words};
+use crate::backend::{Call, Failure, Fate, Lua, Reply, Request, Wakes, Words};
 use crate::config::Config;
-use crate::host::Moment;
+use crate::host::{self, Moment};
 
 /// A call, in a form that another thread can run.
 pub(super) struct Order {
@@ -43,12 +44,41 @@ pub(super) struct Engine {
     vm: Vm,
     files: Option<Files>,
     has_lasting_writes: bool,
+    flush: Flush,
+}
+
+/// What is left to do for committed transactions. It waits until the turn has ended, so that a slow
+/// disk holds up nobody else, and whoever is woken finds the file free.
+pub(super) struct Chores {
+    log: Option<Arc<File>>,
+    flush: Flush,
+    mail: Vec<Letter>,
+}
+
+impl Chores {
+    pub fn finish(self) -> Result<()> {
+        let flushed = match (self.log, self.flush) {
+            (Some(log), Flush::Now) => log.sync_data(),
+            (Some(log), Flush::Soon) => {
+                host::thread("redlatch-flush", move || drop(log.sync_data()))
+            }
+            _ => Ok(()),
+        };
+        self.mail.into_iter().for_each(Letter::deliver);
+        flushed.map_err(|error| Fault::new(Fate::Unknown, format!("the flush failed: {error}")))
+    }
 }
 
 impl Engine {
     pub fn new(store: Store, files: Option<Files>) -> Result<Self> {
         let store = Arc::new(Mutex::new(store));
-        Ok(Self { vm: Vm::new(&store)?, store, files, has_lasting_writes: false })
+        Ok(Self {
+            vm: Vm::new(&store)?,
+            store,
+            files,
+            has_lasting_writes: false,
+            flush: Flush::Never,
+        })
     }
 
     pub fn in_memory() -> Result<Self> {
@@ -97,15 +127,13 @@ impl Engine {
             .and_then(|done| Ok((done, store.commit(record)?)))
             .inspect_err(|_| store.roll_back())?;
         self.has_lasting_writes |= commit.lasting_data;
-        if let Some(files) = self.files.as_ref().filter(|_| commit.lasting_data || commit.horizon) {
-            files.flush()?;
-        }
+        self.flush = self.flush.max(commit.flush);
         Ok(done)
     }
 
-    /// The messages of the transactions that have been committed.
-    pub fn take_mail(&mut self) -> Vec<Letter> {
-        self.store.lock().take_mail()
+    pub fn take_chores(&mut self) -> Chores {
+        let log = self.files.as_ref().map(|files| Arc::clone(&files.log));
+        Chores { log, flush: std::mem::take(&mut self.flush), mail: self.store.lock().take_mail() }
     }
 
     /// Moves lasting data from the log into the file, which may then be copied alone.

@@ -78,7 +78,7 @@ impl Site {
             Some(None) => return Ok(None),
             entry => entry.flatten(),
         };
-        let (result, mail) = {
+        let (result, chores) = {
             let (_no_fork, mut slot, mut entry) = (delay_forks(), self.engine.lock(), entry);
             let engine = match (slot.take().filter(Engine::is_current), &mut entry) {
                 (Some(engine), _) => engine,
@@ -86,11 +86,10 @@ impl Site {
                 (None, None) => Engine::in_memory()?,
             };
             let engine = slot.insert(engine);
-            (work(engine), engine.take_mail())
+            (work(engine), engine.take_chores())
         };
-        // Sent after the turn has ended, so that whoever wakes finds the file free.
         drop(place);
-        mail.into_iter().for_each(super::wake::Letter::deliver);
+        chores.finish()?;
         result.map(Some)
     }
 

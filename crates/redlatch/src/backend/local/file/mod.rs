@@ -14,6 +14,7 @@ use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rusqlite::config::DbConfig;
@@ -26,7 +27,6 @@ use super::engine::Engine;
 use super::fault::{Fault, Result};
 use super::store::{self, Store};
 use super::wake::Post;
-use crate::backend::Fate;
 
 /// The log is folded into the file at this many pages. Each fold costs three flushes, and the first
 /// process to open the file reads the whole log.
@@ -126,18 +126,13 @@ impl Held {
 /// The files under an open engine.
 pub(super) struct Files {
     held: [Held; 3],
-    log: File,
+    /// Flushing it makes every commit so far survive a power cut.
+    pub log: Arc<File>,
 }
 
 impl Files {
     pub fn are_current(&self) -> bool {
         self.held.iter().all(Held::is_current)
-    }
-
-    /// Makes every commit so far survive a power cut.
-    pub fn flush(&self) -> Result<()> {
-        let unknown = |error| Fault::new(Fate::Unknown, format!("the disk failed: {error}"));
-        self.log.sync_data().map_err(unknown)
     }
 }
 
@@ -233,7 +228,7 @@ impl Entry<'_> {
         *self.presence = Some(presence.announce());
 
         let held = [Held::new(path.into())?, Held::new(log.clone())?, Held::new(index)?];
-        Engine::new(store, Some(Files { held, log: File::open(log)? }))
+        Engine::new(store, Some(Files { held, log: File::open(log)?.into() }))
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mlua::chunk::ChunkMode;
+use mlua::state::{GcIncParams, GcMode};
 use mlua::{
     Function, HookTriggers, Lua, LuaOptions, LuaString, StdLib, Table, Value, Variadic, VmState,
 };
@@ -102,6 +103,8 @@ impl Vm {
         lua.set_global_hook(HookTriggers::new().every_nth_instruction(10_000), move |_, _| {
             watching.lock().look().map(|()| VmState::Continue)
         })?;
+        // The heap is small, so collecting it less often costs little memory.
+        lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().pause(400)));
         lua.set_memory_limit(MAX_MEMORY)?;
         Ok(Self { lua, globals, runner, scripts: HashMap::new(), watch })
     }

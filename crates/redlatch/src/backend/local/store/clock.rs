@@ -7,17 +7,18 @@
 use rusqlite::Connection;
 
 use super::super::fault::Result;
+use super::Flush;
 use crate::host::{self, Moment};
 
 /// How far the horizon is put ahead, in microseconds. Longer would mean fewer flushes, but a clock
 /// that is ahead after a quick reboot.
-const STRIDE: i64 = 5_000_000;
+const STRIDE: i64 = 8_000_000;
 
 #[derive(Default)]
 pub(super) struct Reading {
     pub now: i64,
     pub forgot: i64,
-    pub moved_horizon: bool,
+    pub flush: Flush,
 }
 
 pub(super) fn uptime() -> i64 {
@@ -49,9 +50,14 @@ pub(super) fn read(db: &Connection) -> Result<Reading> {
         .prepare_cached("SELECT origin, horizon, forgot FROM meta")?
         .query_row([], |row| row.try_into())?;
     let now = origin.saturating_add(uptime());
-    let moved_horizon = now >= horizon;
-    if moved_horizon {
+    // It is moved in good time, so that a process that keeps renewing never waits for the disk.
+    let flush = match horizon.saturating_sub(now) {
+        ..=0 => Flush::Now,
+        left if left < STRIDE / 2 => Flush::Soon,
+        _ => Flush::Never,
+    };
+    if flush != Flush::Never {
         db.execute("UPDATE meta SET horizon = ?", [now.saturating_add(STRIDE)])?;
     }
-    Ok(Reading { now, forgot, moved_horizon })
+    Ok(Reading { now, forgot, flush })
 }

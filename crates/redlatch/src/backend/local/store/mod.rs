@@ -78,11 +78,21 @@ struct Touched {
     was_lasting: bool,
 }
 
+/// When a commit must reach the disk.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Flush {
+    #[default]
+    Never,
+    Soon,
+    /// Before the call returns.
+    Now,
+}
+
 /// What a commit wrote that must survive a power cut.
 pub(super) struct Commit {
     /// A key that had, or now has, no expiry.
     pub lasting_data: bool,
-    pub horizon: bool,
+    pub flush: Flush,
 }
 
 pub(super) struct Store {
@@ -156,7 +166,7 @@ impl Store {
         self.sweep()?;
         self.execute("COMMIT", [])?;
         self.mail.append(&mut self.drafts);
-        Ok(Commit { lasting_data, horizon: self.time.moved_horizon })
+        Ok(Commit { lasting_data, flush: if lasting_data { Flush::Now } else { self.time.flush } })
     }
 
     pub fn roll_back(&mut self) {
