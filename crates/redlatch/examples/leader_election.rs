@@ -39,7 +39,8 @@ async fn stand(client: Client, name: &str, news: mpsc::UnboundedSender<Fence>) -
 async fn main() -> redlatch::Result<()> {
     let client = Client::connect(std::env::var("REDLATCH_URL").unwrap_or("memory:".into())).await?;
     let (news, mut terms) = mpsc::unbounded_channel();
-    let candidates = ["a", "b", "c"].map(|name| Box::pin(stand(client.clone(), name, news.clone())));
+    let candidates =
+        ["a", "b", "c"].map(|name| Box::pin(stand(client.clone(), name, news.clone())));
 
     let depose_three = async {
         let mut last = None;

@@ -10,6 +10,16 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::time::ClockId;
 use rand::rngs::StdRng;
 
+/// In a test, returns what the virtual machine gives, if this code is running on one.
+macro_rules! simulated {
+    ($($call:tt)+) => {
+        #[cfg(all(test, feature = "local"))]
+        if let Some(machine) = crate::sim::Machine::current() {
+            return machine.$($call)+;
+        }
+    };
+}
+
 /// A reading of a monotonic clock that goes on counting while the machine is suspended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Moment(u64);
@@ -26,6 +36,7 @@ impl Moment {
     pub const NEVER: Self = Self(u64::MAX);
 
     pub fn now() -> Self {
+        simulated!(now());
         Self::START + Duration::from(CLOCK.now().expect("the monotonic clock can be read"))
     }
 
@@ -65,6 +76,7 @@ impl Sub for Moment {
 
 /// Runs `task` on the current runtime.
 pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) {
+    simulated!(spawn(task));
     tokio::spawn(task);
 }
 
@@ -88,6 +100,7 @@ pub(crate) fn thread(name: &str, body: impl FnOnce() + Send + 'static) -> std::i
 
 /// Runs `task` on a [`thread`] and runtime of its own.
 pub(crate) fn spawn_thread(task: impl Future<Output = ()> + Send + 'static) -> std::io::Result<()> {
+    simulated!(spawn_thread(task));
     let (started, outcome) = std::sync::mpsc::sync_channel(1);
     // Built there because a runtime must not be dropped on a thread that runs another.
     thread("redlatch-keeper", move || match runtime() {
@@ -103,6 +116,7 @@ pub(crate) fn spawn_thread(task: impl Future<Output = ()> + Send + 'static) -> s
 /// The time since 1970. No lease depends on it.
 #[cfg(feature = "local")]
 pub(crate) fn wall_clock() -> Duration {
+    simulated!(wall_clock());
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
@@ -115,12 +129,14 @@ pub(crate) fn boot_id() -> Option<String> {
 /// A generator seeded by the operating system. A thread-local one would repeat its tokens in a
 /// forked child.
 pub(crate) fn rng() -> StdRng {
+    simulated!(rng());
     use rand::SeedableRng;
     StdRng::try_from_rng(&mut rand::rngs::SysRng).expect("the operating system has random bytes")
 }
 
 /// This process's id and its machine's name.
 pub(crate) fn identity() -> (u32, String) {
+    simulated!(identity());
     let host = nix::unistd::gethostname().unwrap_or_default();
     (std::process::id(), host.to_string_lossy().into_owned())
 }
@@ -131,5 +147,6 @@ pub(crate) fn block<T>(
     guard: &mut parking_lot::MutexGuard<'_, T>,
     until: Moment,
 ) -> bool {
+    simulated!(block());
     !signal.wait_for(guard, until.left()).timed_out()
 }

@@ -45,7 +45,9 @@ impl Client {
         let mut views = views.map_err(|failure| lane.unavailable(failure))?;
         // Under Redlock, the view that most servers share.
         let likeness = |view: &Status| match view.state {
-            State::Held(crate::Mode::Exclusive) => (view.state, view.holders.first().map(|it| it.token)),
+            State::Held(crate::Mode::Exclusive) => {
+                (view.state, view.holders.first().map(|it| it.token))
+            }
             state => (state, None),
         };
         let support =
