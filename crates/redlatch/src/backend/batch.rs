@@ -88,6 +88,8 @@ struct Queue<M: Member> {
     senders: usize,
     /// Whether a caller is sending its own member.
     has_lone: bool,
+    /// Whether the last batch had several members, so that the next caller probably has company too.
+    is_busy: bool,
 }
 
 /// The batches of one backend: a queue for each kind of member and each node.
@@ -111,7 +113,8 @@ impl Batcher {
         let slot = member.slot();
         let (shard, ticket) = (self.backend.shard(slot), Ticket { member, patience, caller });
         let (lone, needs_sender) = self.with_queue(shard, |queue: &mut Queue<M>| {
-            if queue.senders == 0 && !std::mem::replace(&mut queue.has_lone, true) {
+            if queue.senders == 0 && !queue.is_busy && !std::mem::replace(&mut queue.has_lone, true)
+            {
                 return (Some(ticket), false);
             } else if queue.waiting.len() >= BACKLOG {
                 let _ = ticket
@@ -148,7 +151,8 @@ impl Batcher {
         if let Some(queue) = of_kind.find(|queue| queue.shard == shard) {
             return act(queue);
         }
-        let mut queue = Queue { shard, waiting: VecDeque::new(), senders: 0, has_lone: false };
+        let mut queue =
+            Queue { shard, waiting: VecDeque::new(), senders: 0, has_lone: false, is_busy: false };
         let result = act(&mut queue);
         queues.push(Box::new(queue));
         result
@@ -236,9 +240,10 @@ impl<M: Member> Sender<M> {
     }
 
     async fn send_all(mut self) {
-        // Callers that are ready to run join this batch instead of waiting for the next.
-        tokio::task::yield_now().await;
-        while let Some(batch) = self.batcher.with_queue(self.shard, Self::next_batch) {
+        loop {
+            // Callers that are ready to run join this batch instead of waiting for the next.
+            tokio::task::yield_now().await;
+            let Some(batch) = self.batcher.with_queue(self.shard, Self::next_batch) else { break };
             self.send(batch).await;
         }
         self.role = Role::Done;
@@ -266,6 +271,7 @@ impl<M: Member> Sender<M> {
             queue.waiting.shrink_to(4 * BATCH);
             return None;
         }
+        queue.is_busy = queue.waiting.len() > 1;
         Some(queue.waiting.drain(..queue.waiting.len().min(BATCH)).collect())
     }
 }

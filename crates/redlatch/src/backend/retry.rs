@@ -1,5 +1,6 @@
 //! Tries a repeatable call again until it works or its time is up.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use super::{Failure, Fate};
@@ -34,31 +35,28 @@ pub(crate) async fn persist<T, F>(
 where
     F: Future<Output = Result<T, Failure>>,
 {
-    let mut last: Option<Failure> = None;
-    let (mut in_doubt, mut in_flight) = (false, false);
-    let attempts = async {
-        let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
-        loop {
-            in_flight = true;
-            let failure = match attempt().await {
-                Ok(value) => return Some(value),
-                Err(failure) => last.insert(failure),
-            };
-            in_flight = false;
-            in_doubt |= matches!(failure.fate, Fate::Unknown | Fate::Unconfirmed);
-            let pause = backoff.pause();
-            if failure.fate == Fate::Refused || pause >= until.left() {
-                return None;
+    let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+    let (mut last, mut in_doubt) = (None, false);
+    let mut failure = loop {
+        // Pinned in place, since moving a future of this size costs as much as a batched call.
+        let failure = match tokio::time::timeout(until.left(), pin!(attempt())).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(failure)) => failure,
+            Err(_) => {
+                in_doubt = true;
+                break last.unwrap_or_else(|| Failure::new(Fate::Unknown, "no answer in time"));
             }
-            tracing::debug!(reason = %failure.reason, "trying a call again");
-            tokio::time::sleep(pause).await;
+        };
+        in_doubt |= matches!(failure.fate, Fate::Unknown | Fate::Unconfirmed);
+        let pause = backoff.pause();
+        if failure.fate == Fate::Refused || pause >= until.left() {
+            break failure;
         }
+        tracing::debug!(reason = %failure.reason, "trying a call again");
+        last = Some(failure);
+        tokio::time::sleep(pause).await;
     };
-    if let Ok(Some(value)) = tokio::time::timeout(until.left(), attempts).await {
-        return Ok(value);
-    }
-    let mut failure = last.unwrap_or_else(|| Failure::new(Fate::Unknown, "no answer in time"));
-    if in_doubt || in_flight {
+    if in_doubt {
         failure.fate = Fate::Unknown;
     }
     Err(failure)

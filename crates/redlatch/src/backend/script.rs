@@ -25,13 +25,16 @@ macro_rules! lua {
     ($name:literal $(, $include:literal)* $(,)?) => {{
         const SOURCE: &str = concat!(
             "-- redlatch ", $name, "\n",
-            "local loaders, loaded = {}, {} local function require(name) ",
+            "local loaded, loaders = {", $("['", $include, "'] = false,",)* "}\n",
+            "local function require(name) ",
             "loaded[name] = loaded[name] or loaders[name]() return loaded[name] end\n",
+            "loaders = {\n",
             $(
-                "loaders['", $include, "'] = function()\n",
+                "['", $include, "'] = function()\n",
                 include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/include/", $include, ".lua")),
-                "end\n",
+                "end,\n",
             )*
+            "}\n",
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/", $name, ".lua")),
         );
         static SCRIPT: std::sync::LazyLock<std::sync::Arc<$crate::backend::Lua>> =

@@ -200,7 +200,8 @@ impl<'a> Waiter<'a> {
         let schedule = &self.core.keeper.schedule;
         for grant in schedule.leaving(name) {
             let limit = self.cutoff().left().min(self.core.config.patience());
-            let _ = tokio::time::timeout(limit, grant.until(|| !schedule.is_leaving(&grant))).await;
+            let gone = grant.until(|| !schedule.is_leaving(&grant));
+            let _ = Box::pin(tokio::time::timeout(limit, gone)).await;
         }
     }
 
@@ -214,7 +215,7 @@ impl<'a> Waiter<'a> {
         let may_queue = matches!(self.patience, Patience::Until(_));
         self.bid.crowded = is_crowded && (may_queue || self.options.mode != Mode::Exclusive);
         if is_crowded && may_queue {
-            self.take_seat(site, grant, until).await;
+            Box::pin(self.take_seat(site, grant, until)).await;
         }
         persist(until, || site.take(grant, &self.bid)).await
     }

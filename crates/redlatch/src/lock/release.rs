@@ -67,7 +67,7 @@ impl Drop for Hold {
         }
         let now = Moment::now();
         if self.client.has_running_runtime() {
-            // On this runtime the release shares a write with whatever the caller sends next.
+            // That spares the keeper a wake-up for each guard.
             core.keeper.schedule.add_leaving(grant, now, now + HEAD_START);
             host::spawn(Errand { core: core.clone(), done: false }.run(grant.clone()));
         } else {

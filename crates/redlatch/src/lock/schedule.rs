@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -25,6 +26,8 @@ pub(super) struct Schedule {
     inner: Mutex<Inner>,
     earlier: Notify,
     flushed: Condvar,
+    /// Whether `leaving` has entries, which spares most acquires the lock.
+    has_leaving: AtomicBool,
 }
 
 struct Inner {
@@ -90,6 +93,7 @@ impl Schedule {
         let mut inner = self.inner.lock();
         inner.leaving.insert((grant.name.slot, grant.serial), grant.clone());
         inner.last_left = now;
+        self.has_leaving.store(true, SeqCst);
         self.insert(&mut inner, grant, now, due);
     }
 
@@ -121,6 +125,7 @@ impl Schedule {
         let mut inner = self.inner.lock();
         if inner.leaving.remove(&(grant.name.slot, grant.serial)).is_some() {
             if inner.leaving.is_empty() {
+                self.has_leaving.store(false, SeqCst);
                 self.flushed.notify_all();
             }
             drop(inner);
@@ -134,6 +139,9 @@ impl Schedule {
 
     /// This client's releases of `name` that are under way.
     pub fn leaving(&self, name: &Name) -> Vec<Arc<Grant>> {
+        if !self.has_leaving.load(SeqCst) {
+            return Vec::new();
+        }
         let inner = self.inner.lock();
         let in_slot = inner.leaving.range((name.slot, 0)..=(name.slot, u64::MAX));
         in_slot

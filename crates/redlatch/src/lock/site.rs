@@ -169,10 +169,10 @@ impl Site {
     /// if a lease was there to release and someone else ended it.
     pub async fn release(&self, grant: &Arc<Grant>) -> Vote {
         let has_landed = || grant.state.lock().traces[self.index].flights == 0;
-        if !has_landed()
-            && tokio::time::timeout(self.patience, grant.until(has_landed)).await.is_err()
-        {
-            grant.state.lock().traces[self.index].in_doubt = true;
+        if !has_landed() {
+            let landing = Box::pin(tokio::time::timeout(self.patience, grant.until(has_landed)));
+            let is_overdue = landing.await.is_err();
+            grant.state.lock().traces[self.index].in_doubt |= is_overdue;
         }
         let (head, trace, entry, keep_until) = {
             let mut state = grant.state.lock();
