@@ -37,3 +37,12 @@ pub use error::{Cause, Error, Loss, Result, printable};
 pub use lock::{Fence, Guard, GuardSet, Holder, Lease, Lock, Mode, Owner, State, Status, Token};
 pub use script::Script;
 pub use store::{MAX_AMOUNT, Page};
+
+/// The examples in the manual are compiled, and run where they have a `main`.
+#[cfg(all(doctest, feature = "local"))]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/locks.md")]
+    struct Locks;
+}
