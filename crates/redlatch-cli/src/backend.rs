@@ -39,7 +39,11 @@ impl Backend {
         Ok(Client::connect(self.config()?).await?)
     }
 
-    fn config(&self) -> Outcome<Config> {
+    pub fn is_chosen(&self) -> bool {
+        self.url.is_some() || self.local || !matches!(variable("REDLATCH_URL"), Ok(None))
+    }
+
+    pub fn config(&self) -> Outcome<Config> {
         let url = match (&self.url, self.local) {
             (Some(_), true) => return Err(Exit::usage("give either --url or --local, not both")),
             (None, true) => return Ok(Config::local(local_file()?)),

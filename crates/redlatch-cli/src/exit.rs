@@ -5,6 +5,7 @@ use std::io;
 use nix::sys::signal::Signal;
 use redlatch::Error;
 
+pub const REFUSED: u8 = 1;
 pub const USAGE: u8 = 2;
 pub const UNAVAILABLE: u8 = 69;
 pub const SYSTEM: u8 = 71;
@@ -40,6 +41,7 @@ pub fn signalled(signal: i32) -> u8 {
 impl From<Error> for Exit {
     fn from(error: Error) -> Self {
         let status = match error {
+            Error::NotFound(_) | Error::Script { .. } => REFUSED,
             Error::Invalid(_) => USAGE,
             Error::Busy { .. } => BUSY,
             Error::Lost { .. } => LOST,

@@ -1,6 +1,7 @@
 //! The `redlatch` command. It reads arguments and reports outcomes; the library does the locking.
 
 mod backend;
+mod books;
 mod commands;
 mod exit;
 mod inherited;
@@ -17,6 +18,7 @@ use crate::exit::{Exit, Outcome};
 
 const EXIT_STATUSES: &str = "Exit status:
   0    success (for run, any status may also be the job's own)
+  1    a sale or ledger said no, there is no such thing, or a script failed
   2    bad usage or input
   69   the server is unreachable, or refused
   71   a system call failed on this machine

@@ -37,7 +37,7 @@ pub fn json(status: &Status) -> Value {
 }
 
 /// Adds `bytes` as text, and also in hexadecimal if the text cannot be exact.
-fn with_bytes(mut object: Value, field: &str, bytes: &[u8]) -> Value {
+pub fn with_bytes(mut object: Value, field: &str, bytes: &[u8]) -> Value {
     object[field] = String::from_utf8_lossy(bytes).into();
     if str::from_utf8(bytes).is_err() {
         object[format!("{field}_hex")] = hex::encode(bytes).into();
@@ -45,7 +45,7 @@ fn with_bytes(mut object: Value, field: &str, bytes: &[u8]) -> Value {
     object
 }
 
-fn millis(time: Duration) -> u64 {
+pub fn millis(time: Duration) -> u64 {
     u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
 }
 

@@ -2,10 +2,14 @@
 
 mod acquire;
 mod break_lock;
+mod demo;
+mod eval;
 mod extend;
+mod ledger;
 mod list;
 mod release;
 mod run;
+mod sale;
 mod status;
 
 use crate::backend::Backend;
@@ -27,6 +31,14 @@ pub enum Command {
     Release(release::Release),
     /// Take a lock from its holders and hand it to the next waiter
     Break(break_lock::Break),
+    /// Run a Lua script, if you like all-or-nothing
+    Eval(eval::Eval),
+    /// Sell a limited stock to a crowd
+    Sale(sale::Sale),
+    /// Keep balances and move amounts between them
+    Ledger(ledger::Ledger),
+    /// Watch a crowd race for a small stock; it needs no server
+    Demo(demo::Demo),
 }
 
 impl Command {
@@ -39,6 +51,10 @@ impl Command {
             Self::Extend(command) => command.execute(backend).await,
             Self::Release(command) => command.execute(backend).await,
             Self::Break(command) => command.execute(backend).await,
+            Self::Eval(command) => command.execute(backend).await,
+            Self::Sale(command) => command.execute(backend).await,
+            Self::Ledger(command) => command.execute(backend).await,
+            Self::Demo(command) => command.execute(backend).await,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "this is the process boundary")]
 
+mod atomic;
 mod backends;
 mod family;
 mod job;
