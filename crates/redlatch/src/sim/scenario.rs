@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::judge::Judge;
 use super::machine::Machine;
 use super::network::{LATEST, Link, Route, Weather};
-use super::server::{Server, Snapshot};
+use super::server::Server;
 use super::work::{Caller, LONGEST_TTL, Parcels};
 use super::world::{Report, World};
 use crate::{Client, Config};
@@ -289,5 +289,5 @@ async fn restart(world: &World, server: &Server, downtime: Duration) {
     }
     server.stop();
     sleep(downtime).await;
-    server.start(&data.unwrap_or_else(Snapshot::new), 0);
+    server.start(&data.unwrap_or_default(), 0);
 }

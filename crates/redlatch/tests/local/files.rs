@@ -40,7 +40,7 @@ fn a_file_that_is_not_ours_is_refused_and_nothing_is_put_beside_it() {
     assert_refused_and_left(&stage, "another program's SQLite database");
     fs::write(&stage.file, "notes\n").unwrap();
     assert_refused_and_left(&stage, "not a Redlatch store");
-    assert_eq!(listing(&stage), [stage.file.clone()]);
+    assert_eq!(listing(&stage), std::slice::from_ref(&stage.file));
 }
 
 #[test]
