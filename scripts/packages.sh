@@ -1,12 +1,21 @@
 # shellcheck shell=bash
 # Sourced by the other scripts.
 
+# What it takes to compile the PHP extension.
+# shellcheck disable=SC2034
+php_build_packages=(cc:build-essential php:php-cli php-config:php-dev :libclang-dev)
+
 # need COMMAND:PACKAGE...
 # Installs the Debian package of each command that is missing. Without apt, names them and fails.
+# A package that has no command is written :PACKAGE, and is looked for only where there is apt.
 need() {
     local pair missing=() as_root=()
     for pair in "$@"; do
-        command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+        if [[ $pair != :* ]]; then
+            command -v "${pair%%:*}" >/dev/null
+        elif command -v apt-get >/dev/null; then
+            [[ $(dpkg-query --show --showformat '${db:Status-Status}' "${pair#:}" 2>/dev/null) == installed ]]
+        fi || missing+=("${pair#*:}")
     done
     ((${#missing[@]})) || return 0
     if ! command -v apt-get >/dev/null; then
