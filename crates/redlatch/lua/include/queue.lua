@@ -1,18 +1,19 @@
 -- The waiters of one lock.
 --
 -- KEYS[5]  a sorted set: entry -> ticket. The lowest ticket is served first.
--- KEYS[6]  a sorted set: entry -> twice the time in ms at which it lapses, plus 1 if the waiter
---          listens on its channel
+-- KEYS[6]  a sorted set: entry -> its beat, which is twice the time in ms at which it lapses, plus 1
+--          if the waiter listens on its channel
+-- ARGV[3]  what channel names start with
 --
 -- An entry is "CLIENT:OFFER:TEXT": 16 digits that end its client's channel, 4 digits of ms for which
 -- to keep the lock for it, and its holder's text without the fence.
 
 local server = require('server')
-local call, format = redis.call, string.format
+local call, format, sub = redis.call, string.format, string.sub
 local QUEUE, BEATS = KEYS[5], KEYS[6]
 local LAPSE = 3000
 
-local queue = {}
+local queue = { drop = nil, tail = nil, join = nil, save = nil, head = nil, tell = nil }
 local last_ticket
 
 function queue.drop(entry)
@@ -46,6 +47,26 @@ function queue.save()
   local lapse = format('%d', LAPSE)
   call('PEXPIRE', QUEUE, lapse)
   call('PEXPIRE', BEATS, lapse)
+end
+
+-- The first entry, if any; for how many ms to offer it the lock, or false if it has lapsed; and
+-- whether it listens. An offer ends when its entry would lapse, so a frozen process with many waiters
+-- delays the others once.
+function queue.head()
+  local entry = call('ZRANGE', QUEUE, '0', '0')[1]
+  if entry then
+    local beat = tonumber(call('ZSCORE', BEATS, entry)) or 0
+    local left, listens = math.floor(beat / 2) - server.now(), beat % 2 == 1
+    return entry, left >= 0 and math.min(listens and sub(entry, 18, 21) + 0 or 1000, math.max(left, 100)), listens
+  end
+end
+
+-- Wakes a waiter, with an offer if there is a `fence`. It gives false only if nobody listens.
+function queue.tell(entry, fence, ms)
+  local token = sub(entry, 27, 58)
+  local message = fence and format('%s %s %d', token, fence, ms) or token
+  -- It fails where the ACL forbids channels.
+  return redis.pcall('PUBLISH', ARGV[3] .. sub(entry, 1, 16), message) ~= 0
 end
 
 return queue

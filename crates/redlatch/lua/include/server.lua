@@ -8,7 +8,10 @@
 -- ARGV[2]  the grace period in ms; with a cause, what is left of it.
 
 local call, format, match, find = redis.call, string.format, string.match, string.find
-local server = {}
+-- Made at its full size, since growing it would cost every call a microsecond.
+local server = {
+  now = nil, info = nil, recovering = nil, raise_fence = nil, fence = nil, allow_at_maxmemory = nil, save = nil,
+}
 
 local micros, last_fence, history, dirty, checked, left, cause
 
@@ -23,8 +26,9 @@ end
 
 local function load()
   if not last_fence then
-    local fence, rest = match(call('GET', KEYS[1]) or '', '^1 (%d+) (.*)')
-    last_fence, history = tonumber(fence) or 0, rest or ''
+    local record = call('GET', KEYS[1]) or ''
+    local fence, rest = match(record, '^1 (%d+) ()')
+    last_fence, history = tonumber(fence) or 0, rest and string.sub(record, rest) or ''
   end
 end
 
@@ -33,23 +37,26 @@ function server.info(section)
   return call('INFO', section)
 end
 
-local function field(text, name)
-  local _, colon = find(text, name, 1, true)
-  return colon and match(text, '^%w+', colon + 1) or '0'
-end
-
--- When the server last forgot, and why, given that its epoch is not the recorded one.
-local function date(replication, evicted)
+-- Brings `history` in line with INFO: when the server last forgot, and why.
+local function update(replication, stats)
+  local function field(text, name)
+    local _, colon = find(text, name, 1, true)
+    return colon and match(text, '^%w+', colon + 1) or '0'
+  end
+  local now_id, evicted = field(replication, '\nmaster_replid:'), stats and field(stats, '\nevicted_keys:')
+  local id, recorded, changed, why, was_run = match(history, '^(%w+)/(%d+) (%d+) (%a+) (%w+)')
+  if id == now_id and (evicted or recorded) == recorded then
+    return
+  end
   local now, about = server.now(), server.info('server')
-  local run = field(about, '\nrun_id:')
-  local id, was_evicted, changed, why, was_run = match(history, '^(%w+)/(%d+) (%d+) (%a+) (%w+)')
+  local run, was_evicted = field(about, '\nrun_id:'), recorded
   if run ~= was_run then
     -- The uptime can read almost a second high.
     changed = now - math.max(field(about, '\nuptime_in_seconds:') - 1, 0) * 1000
     why, was_evicted = 'restart', '0'
   end
   -- A new id with no second id is a first replica attaching, which loses nothing.
-  if id ~= field(replication, '\nmaster_replid:') and find(field(replication, '\nmaster_replid2:'), '[^0]') then
+  if id ~= now_id and find(field(replication, '\nmaster_replid2:'), '[^0]') then
     -- A primary that loads its own snapshot has a second id too, but has received no replication
     -- stream. A replica that was cut off all its life looks the same, so both are dated now.
     local received = match(server.info('stats'), '\ntotal_net_repl_input_bytes:(%d+)')
@@ -60,19 +67,19 @@ local function date(replication, evicted)
   if evicted and evicted ~= was_evicted then
     changed, why = math.max(now, changed), 'eviction'
   end
-  return format('%d %s %s', changed, why, run)
+  history, dirty = format('%s/%s %d %s %s', now_id, evicted or recorded or '0', changed, why, run), true
 end
 
 local function check(watch_evictions)
   load()
-  local replication = server.info('replication')
-  local evicted = watch_evictions and field(server.info('stats'), '\nevicted_keys:')
-  local id, was_evicted, changed, why = match(history, '^(%w+)/(%d+) (%d+) (%a+)')
-  local now_id = field(replication, '\nmaster_replid:')
-  if id ~= now_id or (evicted and evicted ~= was_evicted) then
-    history = now_id .. '/' .. (evicted or was_evicted or '0') .. ' ' .. date(replication, evicted)
+  local replication, stats = server.info('replication'), watch_evictions and server.info('stats')
+  local id, evicted, changed, why = match(history, '^([^/]+)/(%d+) (%d+) (%a+)')
+  -- Looking for the recorded values costs less than reading the present ones.
+  local is_same = id and find(replication, 'master_replid:' .. id .. '\r', 1, true)
+    and (not stats or find(stats, 'evicted_keys:' .. evicted .. '\r', 1, true))
+  if not is_same then
+    update(replication, stats)
     changed, why = match(history, ' (%d+) (%a+)')
-    dirty = true
   end
   local grace, now = tonumber(ARGV[2]), server.now()
   if changed - now > grace then

@@ -9,12 +9,26 @@
 --        { 'recovering', ticket, ms left, cause }
 --        { 'limit', the holders' limit }
 
-local server, holder = require('server'), require('holder')
-local lock, queue = require('lock'), require('queue')
+local queue = require('queue')
 local call, sub = redis.call, string.sub
 local args = ARGV
 local count = #args / 3 - 1
+-- A waiter asks again within this many ms anyway.
+local HEARTBEAT = 800
 
+-- A newcomer behind an exclusive holder that is already marked has only to join.
+if count == 1 and args[6] == 'l0' then
+  local value = redis.pcall('GET', KEYS[2])
+  local token = type(value) == 'string' and string.match(value, '^rl1:(%x+):xq')
+  local expiry = token and token ~= sub(args[4], 27, 58) and call('PTTL', KEYS[2])
+  if expiry and expiry >= HEARTBEAT then
+    local ticket = queue.join(args[4], 0, true)
+    queue.save()
+    return { { 'busy', ticket, expiry, value } }
+  end
+end
+
+local server, holder, lock = require('server'), require('holder'), require('lock')
 local holders, tickets, tokens, calling, joins = {}, {}, {}, {}, 0
 for i = 1, count do
   local h = holder.parse(sub(args[3 * i + 1], 23))
@@ -98,7 +112,7 @@ for at = 1, #reply, 2 do
   elseif answer[1] == 'busy' then
     expiry = expiry or lock.unfinished and 0 or lock.group and lock.group.next_expiry() or call('PTTL', KEYS[2])
     answer[3], answer[4] = expiry, lock.value or ''
-    if answer[2] > 0 and expiry >= 0 and expiry < 800 then
+    if answer[2] > 0 and expiry >= 0 and expiry < HEARTBEAT then
       -- Those far back come later, so that a short lease does not wake the whole queue at once.
       local rank = call('ZRANK', KEYS[5], args[3 * reply[at - 1] + 1]) or 0
       answer[3] = math.max(expiry, math.floor(rank / 10))
