@@ -29,6 +29,10 @@ local function reclaim(h, outdated)
   if outdated then
     lock.remove(outdated)
   end
+  -- Each holder brings the limit that it asked for, so a resize shows only in the later ones.
+  if h.mode == 's' and lock.mode == 's' and h.limit > lock.limit then
+    lock.limit, lock.resized, lock.changed = h.limit, '!', true
+  end
   -- An old snapshot can bring back holders that `h` has since replaced. They have lower fences and a
   -- mode that it excludes. Permits of a semaphore never prove that, so they stay.
   local fence = holder.fence(h.text)

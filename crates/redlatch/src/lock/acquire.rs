@@ -9,7 +9,6 @@ use std::time::Duration;
 use super::answer::Denial;
 use super::deadline::trusted_until;
 use super::grant::{Grant, Name, State};
-use super::keeper::Terms;
 use super::ops::Place;
 use super::record::{self, Mode};
 use super::release::Hold;
@@ -156,7 +155,7 @@ struct Waiter<'a> {
 
 impl<'a> Waiter<'a> {
     fn new(core: &'a Core, options: &'a Options, patience: Patience) -> Self {
-        let millis = options.ttl.max(options.min_hold.unwrap_or(options.ttl)).millis();
+        let millis = options.first_millis();
         let polls = match core.lane.single() {
             Some(_) => Backoff::new(Duration::from_millis(125), HEARTBEAT),
             None => Backoff::new(Duration::from_millis(4), Duration::from_millis(100)),
@@ -176,13 +175,8 @@ impl<'a> Waiter<'a> {
     }
 
     fn new_hold(&self, client: &Client, name: Name) -> Hold {
-        let Options { mode, ttl, label, .. } = self.options;
-        // A first TTL longer than the rest counts as an edit, so that renewals do not shorten it.
-        let edits = u32::from(self.bid.millis > ttl.millis());
-        let terms =
-            Terms { mode: *mode, ttl: *ttl, label, edits, sites: self.core.lane.sites.len() };
-        let keeper = &self.core.keeper;
-        Hold::new(client.clone(), keeper.new_grant(name, keeper.new_token(), terms))
+        let Core { keeper, lane, .. } = self.core;
+        Hold::new(client.clone(), keeper.new_grant(name, keeper.new_token(), self.options, lane))
     }
 
     /// When to stop waiting for the server.
@@ -208,7 +202,6 @@ impl<'a> Waiter<'a> {
     async fn ask(&mut self, grant: &Arc<Grant>) -> Vote {
         let (core, until) = (self.core, self.cutoff());
         let Some(site) = core.lane.single() else {
-            self.bid.crowded = false;
             return Box::pin(persist(until, || ask_majority(core, grant, &self.bid))).await;
         };
         let is_crowded = self.last.is_some() || core.waiters.is_crowded(grant.name.slot);
@@ -272,9 +265,14 @@ impl<'a> Waiter<'a> {
         self.last = Some((denial.clone(), Moment::now()));
 
         let pause = pause.min(deadline.left());
-        if core.lane.single().is_none() {
-            // The minority that said yes is undone, and a token once undone is never used again.
+        // What a Redlock minority granted is undone. So is a grant that slipped in as the server
+        // forgot, which would keep the rightful holder from taking the lock back.
+        let slipped_in = || hold.grant.state.lock().traces[0].unconfirmed;
+        if core.lane.single().is_none() || (matches!(denial, Denial::Recovering(_)) && slipped_in())
+        {
+            // A token once undone is never used again. The ticket stays.
             *hold = self.new_hold(&hold.client, hold.grant.name.clone());
+            self.seat = None;
             tokio::time::sleep(pause).await;
         } else if let Some((seat, _)) = &self.seat
             && let Ok(offer) = tokio::time::timeout(pause, seat.woken()).await

@@ -10,7 +10,7 @@ use super::acquire::{self, Patience, Vigil, denied};
 use super::answer::Denial;
 use super::deadline::{Ttl, trusted_until};
 use super::grant::{Grant, Name, State};
-use super::keeper::{self, Terms};
+use super::keeper;
 use super::ops::Action;
 use super::record::Mode;
 use super::release::Hold;
@@ -23,9 +23,15 @@ use crate::error::{Error, Loss, Result};
 use crate::host::Moment;
 
 async fn attempt(core: &Core, grant: &Arc<Grant>, action: Action, millis: u64) -> Vote {
+    let turn = {
+        let mut state = grant.state.lock();
+        state.edit_turn += 1;
+        state.longest_millis = state.longest_millis.max(millis);
+        state.edit_turn
+    };
     let step = |site: Arc<Site>| {
         let grant = grant.clone();
-        async move { site.edit(&grant, action, millis).await }
+        async move { site.edit(&grant, turn, action, millis).await }
     };
     core.lane.vote(action == Action::Upgrade, step).await
 }
@@ -105,11 +111,18 @@ pub(super) async fn upgrade(core: &Core, grant: &Arc<Grant>) -> Result<()> {
     result
 }
 
-pub(super) async fn downgrade(core: &Core, grant: &Arc<Grant>) -> Result<()> {
+/// `may` is asked under the lock that an owner's re-entry reads the mode under.
+pub(super) async fn downgrade(
+    core: &Core,
+    grant: &Arc<Grant>,
+    may: impl Fn() -> Result<()>,
+) -> Result<()> {
     let _editing = grant.editing.lock().await;
     // Sent even if it is already shared here, since an earlier attempt may not have arrived.
     is_already(grant, Mode::Shared)?;
-    change(core, grant, |state, _| state.mode = Mode::Shared)?;
+    let mut allowed = Ok(());
+    change(core, grant, |state, _| allowed = may().map(|()| state.mode = Mode::Shared))?;
+    allowed?;
     send(core, grant, Action::Downgrade, 0).await.map(drop)
 }
 
@@ -135,14 +148,13 @@ pub(super) async fn resume(
 ) -> Result<Hold> {
     let core = client.core();
     core.keeper.start(&core.lane)?;
-    let Options { mode, ttl, label, .. } = options;
-    let terms = Terms { mode: *mode, ttl: *ttl, label, edits: 0, sites: core.lane.sites.len() };
-    let grant = core.keeper.new_grant(name, token, terms);
+    let grant = core.keeper.new_grant(name, token, options, &core.lane);
+    grant.state.lock().traces.iter_mut().for_each(|trace| trace.edits = 0);
     let mut vigil = Vigil::default();
     loop {
         let until = Moment::now() + core.config.timeout;
         let resume = || async {
-            let vote = attempt(core, &grant, Action::Resume, ttl.millis()).await?;
+            let vote = attempt(core, &grant, Action::Resume, options.first_millis()).await?;
             acquire::sealed(core, &grant, vote).await
         };
         let vote = persist(until, resume).await;

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use super::deadline::{Deadline, Ttl};
 use super::record::{Head, Mode};
 use super::token::{Fence, Token};
+use crate::backend::Fate;
 use crate::error::{Error, Loss, Result, printable};
 use crate::host::Moment;
 use crate::keys::{self, Keys};
@@ -67,6 +68,10 @@ pub(super) struct State {
     pub keep_until: Moment,
     /// Rises with each edit, so that a renewal sent before it is not trusted after it.
     pub edition: u32,
+    /// Rises with each attempt at an edit.
+    pub edit_turn: u32,
+    /// The longest that a server was ever asked to keep it.
+    pub longest_millis: u64,
     /// Its entry in the queue, while it may have one.
     pub entry: Option<Arc<[u8]>>,
     /// Once it has ended: when clean-up began, and for how long the server could have kept it.
@@ -84,6 +89,8 @@ pub(super) struct Trace {
     pub flights: u8,
     /// One of those got no answer, and may yet arrive.
     pub in_doubt: bool,
+    /// One of those failed, but may have taken the lock.
+    pub unconfirmed: bool,
     /// A release got no answer, so the token may be gone by our own doing.
     pub maybe_released: bool,
     /// The batched release and renewal, which see only the lock's key, would not settle it.
@@ -117,7 +124,7 @@ impl Grant {
         if state.clean_up.is_none() {
             let end = Some(state.deadline.end()).filter(|&end| end != Moment::NEVER);
             let left = end.unwrap_or(now).max(state.keep_until) - now;
-            state.clean_up = Some((now, left.max(state.ttl.get())));
+            state.clean_up = Some((now, left.max(Duration::from_millis(state.longest_millis))));
         }
         drop(state);
         self.changed.notify_waiters();
@@ -165,15 +172,17 @@ impl Flight {
         self.under_way
     }
 
-    pub fn arrive(&mut self, present: bool, in_doubt: bool) {
+    /// `left_token` is whether the answer says that the server now has the token.
+    pub fn arrive(&mut self, left_token: Result<bool, Fate>) {
         if !std::mem::take(&mut self.under_way) {
             return;
         }
         let mut state = self.grant.state.lock();
         let trace = &mut state.traces[self.site];
         trace.flights = trace.flights.saturating_sub(1);
-        trace.present |= present;
-        trace.in_doubt |= in_doubt;
+        trace.present |= left_token.unwrap_or_else(|fate| fate != Fate::NotRun);
+        trace.in_doubt |= left_token == Err(Fate::Unknown);
+        trace.unconfirmed |= matches!(left_token, Err(Fate::Unknown | Fate::Unconfirmed));
         if state.deadline.has_ended() {
             drop(state);
             self.grant.changed.notify_waiters();
@@ -183,6 +192,6 @@ impl Flight {
 
 impl Drop for Flight {
     fn drop(&mut self) {
-        self.arrive(true, true);
+        self.arrive(Err(Fate::Unknown));
     }
 }

@@ -94,8 +94,11 @@ impl Guard {
     ///
     /// If dropped, the lease counts as shared.
     pub async fn downgrade(&self) -> Result<()> {
-        self.check_alone("downgraded")?;
-        edit::downgrade(self.hold.client.core(), &self.hold.grant).await
+        let may = || match Arc::strong_count(&self.hold) {
+            1 => Ok(()),
+            _ => Err(self.shared_error("downgraded")),
+        };
+        edit::downgrade(self.hold.client.core(), &self.hold.grant, may).await
     }
 
     /// Stops renewing the lease and leaves it held, for [`Lock::resume`](super::Lock::resume) in any
@@ -109,10 +112,6 @@ impl Guard {
         let (token, shared) = (self.token(), self.shared_error("detached"));
         Arc::into_inner(self.hold).ok_or(shared)?.detach()?;
         Ok(token)
-    }
-
-    fn check_alone(&self, action: &str) -> Result<()> {
-        if Arc::strong_count(&self.hold) == 1 { Ok(()) } else { Err(self.shared_error(action)) }
     }
 
     fn shared_error(&self, action: &str) -> Error {

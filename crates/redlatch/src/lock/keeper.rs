@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use super::deadline::{Deadline, Ttl};
+use super::deadline::Deadline;
 use super::grant::{Grant, Name, State, Trace};
 use super::lane::Lane;
-use super::record::Mode;
 use super::release;
+use super::request::Options;
 use super::schedule::Schedule;
 use super::site::{Site, Vote};
 use super::token::{Fence, Token};
@@ -67,24 +67,34 @@ impl Keeper {
         Token(self.tokens.lock().random())
     }
 
-    pub(super) fn new_grant(&self, name: Name, token: Token, terms: Terms<'_>) -> Arc<Grant> {
+    pub(super) fn new_grant(
+        &self,
+        name: Name,
+        token: Token,
+        options: &Options,
+        lane: &Lane,
+    ) -> Arc<Grant> {
+        // A first TTL longer than the rest counts as an edit, so that renewals do not shorten it.
+        let edits = u32::from(options.first_millis() > options.ttl.millis());
         let state = State {
-            mode: terms.mode,
+            mode: options.mode,
             fence: Fence(0),
-            ttl: terms.ttl,
+            ttl: options.ttl,
             renews: true,
             is_short: false,
             deadline: Deadline::pending(),
             keep_until: Moment::START,
             edition: 0,
+            edit_turn: 0,
+            longest_millis: options.first_millis(),
             entry: None,
             clean_up: None,
-            traces: vec![Trace { edits: terms.edits, ..Trace::default() }; terms.sites].into(),
+            traces: vec![Trace { edits, ..Trace::default() }; lane.sites.len()].into(),
         };
         Arc::new(Grant {
             name,
             token,
-            label: terms.label.into(),
+            label: options.label.clone(),
             serial: self.serials.fetch_add(1, Relaxed),
             state: Mutex::new(state),
             due: Mutex::new(None),
@@ -103,15 +113,6 @@ impl Keeper {
         self.schedule.flush(timeout);
         self.schedule.close();
     }
-}
-
-/// What a new grant asks for.
-pub(super) struct Terms<'a> {
-    pub mode: Mode,
-    pub ttl: Ttl,
-    pub label: &'a [u8],
-    pub edits: u32,
-    pub sites: usize,
 }
 
 fn next_due(state: &State, now: Moment, grace: Duration) -> Moment {

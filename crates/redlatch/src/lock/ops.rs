@@ -7,7 +7,7 @@ use super::deadline::Ttl;
 use super::grant::{Flight, Grant, Name};
 use super::record::Head;
 use super::token::{Fence, Token};
-use crate::backend::{Call, Failure, Fate, Lua, Member, Value, lua};
+use crate::backend::{Call, Failure, Lua, Member, Value, lua};
 use crate::keys::Keys;
 
 /// What all of one client's calls are written with.
@@ -78,19 +78,10 @@ macro_rules! flight {
         }
 
         fn arrive(&mut self, result: Result<&Answer, &Failure>) {
-            let (present, in_doubt) = effect(result);
-            self.flight.arrive(present, in_doubt);
+            let left_token = |answer: &Answer| !matches!(answer, Answer::Denied { ticket: 0, .. });
+            self.flight.arrive(result.map(left_token).map_err(|failure| failure.fate));
         }
     };
-}
-
-/// Whether a request may have left its token on the server, and whether it may yet do so.
-fn effect(result: Result<&Answer, &Failure>) -> (bool, bool) {
-    match result {
-        Ok(Answer::Denied { ticket, .. }) => (*ticket > 0, false),
-        Ok(_) => (true, false),
-        Err(failure) => (failure.fate != Fate::NotRun, failure.fate == Fate::Unknown),
-    }
 }
 
 pub(super) struct Acquire {

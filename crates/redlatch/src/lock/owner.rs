@@ -75,6 +75,14 @@ impl Owner {
         )))
     }
 
+    /// Lets the owner enter a lease that it resumed, unless it has or awaits another on that lock.
+    pub(super) fn adopt(&self, hold: &Arc<Hold>) {
+        let door = self.door(&hold.client, &hold.grant.name);
+        if let Some(mut held) = door.try_lock().ok().filter(|held| held.strong_count() == 0) {
+            *held = Arc::downgrade(hold);
+        }
+    }
+
     fn door(&self, client: &Client, name: &Name) -> Door {
         let mut doors = self.doors.lock();
         if doors.len() == doors.capacity() {

@@ -116,7 +116,7 @@ pub(super) async fn clean_up(lane: &Lane, schedule: &Schedule, grant: &Arc<Grant
         None => schedule.remove(grant),
     }
     if vote.is_ok() || next.is_none() {
-        schedule.has_left(grant);
+        schedule.has_left(grant, vote.is_ok());
     }
 }
 

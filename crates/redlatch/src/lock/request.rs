@@ -43,6 +43,11 @@ impl Options {
         self.renews && !self.has_own_ttl && self.min_hold.is_none()
     }
 
+    /// The lock's first TTL, which covers `min_hold` in case the holder dies.
+    pub fn first_millis(&self) -> u64 {
+        self.min_hold.map_or(self.ttl, |min_hold| min_hold.max(self.ttl)).millis()
+    }
+
     pub fn patience(&self) -> Patience {
         match self.wait {
             Some(Duration::ZERO) => Patience::Once,
@@ -253,7 +258,11 @@ impl Lock<Guard> {
         let hold = edit::resume(&client, names.swap_remove(0), token, &options, options.patience())
             .await?;
         acquire::commence(&hold, &options);
-        Ok(Guard::new(Arc::new(hold)))
+        let hold = Arc::new(hold);
+        if let Some(owner) = &options.owner {
+            owner.adopt(&hold);
+        }
+        Ok(Guard::new(hold))
     }
 
     /// [`resume`](Self::resume) for the exclusive lease that has this [`label`](Self::label), for

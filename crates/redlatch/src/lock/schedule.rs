@@ -20,6 +20,8 @@ const TICK: Duration = Duration::from_millis(200);
 const STEP: Duration = Duration::from_millis(2);
 /// Grants attended to at once, which bounds the keeper's memory.
 const AT_ONCE: usize = 1024;
+/// After this long with no room, those are taken to be stuck on one node, and others go ahead.
+const STUCK: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Schedule {
@@ -40,6 +42,9 @@ struct Inner {
     /// The shortest notice that callers have given since the keeper last woke.
     notice: Option<Duration>,
     attending: usize,
+    had_room: Moment,
+    /// A flush timed out, and no release has been answered since.
+    is_hopeless: bool,
     closed: bool,
 }
 
@@ -52,6 +57,8 @@ impl Default for Inner {
             wake_at: Moment::NEVER,
             notice: None,
             attending: 0,
+            had_room: Moment::START,
+            is_hopeless: false,
             closed: false,
         }
     }
@@ -121,8 +128,9 @@ impl Schedule {
     }
 
     /// Lets go of those that wait for `grant`'s release.
-    pub fn has_left(&self, grant: &Grant) {
+    pub fn has_left(&self, grant: &Grant, was_answered: bool) {
         let mut inner = self.inner.lock();
+        inner.is_hopeless &= !was_answered;
         if inner.leaving.remove(&(grant.name.slot, grant.serial)).is_some() {
             if inner.leaving.is_empty() {
                 self.has_leaving.store(false, SeqCst);
@@ -155,7 +163,8 @@ impl Schedule {
     pub fn flush(&self, timeout: Duration) {
         let (mut inner, now) = (self.inner.lock(), Moment::now());
         let until = inner.last_left + timeout;
-        if now >= until {
+        // A runtime that ends flushes once for each of its tasks.
+        if now >= until || inner.is_hopeless {
             return;
         }
         let put_off = |grant: &&Arc<Grant>| {
@@ -166,6 +175,7 @@ impl Schedule {
             self.wake_by(&mut inner, now);
         }
         while !inner.leaving.is_empty() && host::block(&self.flushed, &mut inner, until) {}
+        inner.is_hopeless = !inner.leaving.is_empty() || Moment::now() >= until;
     }
 
     pub fn close(&self) {
@@ -190,6 +200,9 @@ impl Schedule {
             }
         }
         let (mut inner, now) = (self.inner.lock(), Moment::now());
+        if inner.attending < AT_ONCE || now - inner.had_room > STUCK {
+            (inner.attending, inner.had_room) = (inner.attending % AT_ONCE, now);
+        }
         let due = inner.due.range(..=(now, u64::MAX)).take(AT_ONCE - inner.attending);
         // Judged under the lock: a guard's own release takes its grant out of the schedule before it
         // ends the lease, so the keeper never races it for the answer.
@@ -208,6 +221,7 @@ impl Schedule {
 
     /// For the keeper: it is done with one of the grants that [`next`](Self::next) gave.
     pub fn attended(&self) {
-        self.inner.lock().attending -= 1;
+        let mut inner = self.inner.lock();
+        inner.attending = inner.attending.saturating_sub(1);
     }
 }

@@ -140,15 +140,22 @@ impl Site {
         }
     }
 
-    pub async fn edit(&self, grant: &Arc<Grant>, action: Action, millis: u64) -> Vote {
+    /// It gives up once a later edit has its turn: under Redlock it may outlive its caller's wait.
+    pub async fn edit(&self, grant: &Arc<Grant>, turn: u32, action: Action, millis: u64) -> Vote {
         loop {
-            let edits = grant.state.lock().traces[self.index].edits;
+            let edits = match &*grant.state.lock() {
+                state if state.edit_turn == turn => state.traces[self.index].edits,
+                _ => return Err(Failure::new(Fate::NotRun, "a later edit replaced this one")),
+            };
             let (context, grant_) = (self.context.clone(), grant.clone());
             let edit = ops::Edit { context, grant: grant_, edits, action, millis };
             let Answered { answer, sent } = self.send(edit).await?;
             let mut state = grant.state.lock();
             match answer {
-                Answer::Stale { edits } => state.traces[self.index].edits = edits,
+                Answer::Stale { edits } => {
+                    let trace = &mut state.traces[self.index];
+                    trace.edits = trace.edits.max(edits);
+                }
                 Answer::Edited { text, millis: left } => {
                     let Some(record) = Record::parse(&text) else { return refusal(Answer::Unsure) };
                     let trace = &mut state.traces[self.index];

@@ -47,6 +47,24 @@ cases! {
         assert_eq!(loss(w.a.lock("x").resume(token).await), Loss::Removed);
     }
 
+    async fn a_resumed_lease_has_its_owner_and_its_min_hold(w) {
+        let token = w.a.lock("x").acquire().await.unwrap().detach().unwrap();
+        let owner = Owner::new();
+        let _resumed = w.b.lock("x").owner(&owner).min_hold(600 * SECOND).resume(token).await.unwrap();
+        assert_eq!(w.b.lock("x").owner(&owner).try_acquire().await.unwrap().unwrap().token(), token);
+        assert!(w.a.status("x").await.unwrap().remaining.unwrap() > 500 * SECOND);
+    }
+
+    async fn a_downgrade_yields_to_an_entry_made_while_it_waited(w) {
+        let owner = Owner::new();
+        let outer = w.a.lock("x").owner(&owner).acquire().await.unwrap();
+        let enter = w.a.lock("x").owner(&owner).acquire();
+        let (_, downgraded, inner) = tokio::join!(biased; outer.extend(60 * SECOND), outer.downgrade(), enter);
+        // The entry comes too late only where the extension needs no waiting.
+        assert_eq!(downgraded.is_ok(), inner.is_err());
+        assert_eq!(outer.mode() == Mode::Shared, inner.is_err());
+    }
+
     async fn a_detached_lease_lapses_and_a_resumed_one_is_renewed(w) {
         let detach = async |name| {
             w.a.lock(name).ttl(3 * SECOND).shared().acquire().await.unwrap().detach().unwrap()

@@ -1,7 +1,8 @@
 //! Runs cases against one backend.
 
 use std::pin::Pin;
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::time::Duration;
 
 use redlatch::{Client, Config, Error, Guard, Lock, Loss, State};
 use tokio::task::JoinHandle;
@@ -96,22 +97,25 @@ pub fn invalid<T: std::fmt::Debug>(result: Result<T, Error>) -> String {
     }
 }
 
+/// Each case has a runtime of its own, so that a heavy or failing one does not stall the others.
 pub fn check(url: &str, cases: &[Case]) {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap();
-    let start = |&(name, case): &Case| {
-        let url = url.to_owned();
-        let run = async move { case(World::new(&url, name).await).await };
-        (name, runtime.spawn(run))
-    };
-    let running: Vec<_> = cases.iter().map(start).collect();
-    let limit = Instant::now() + 90 * SECOND;
-    let mut failed = Vec::new();
-    for (name, task) in running {
-        match runtime.block_on(async { tokio::time::timeout_at(limit.into(), task).await }) {
-            Ok(Ok(())) => {}
-            Ok(Err(panic)) => failed.push(format!("{name}: {panic}")),
-            Err(_) => failed.push(format!("{name}: did not finish")),
+    let (waiting, failed) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
+    let next = || waiting.lock().unwrap().next().copied();
+    let run = || {
+        while let Some((name, case)) = next() {
+            let runtime =
+                tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let url = url.to_owned();
+            let task = runtime.spawn(async move { case(World::new(&url, name).await).await });
+            let problem =
+                match runtime.block_on(async { tokio::time::timeout(60 * SECOND, task).await }) {
+                    Ok(Ok(())) => continue,
+                    Ok(Err(panic)) => panic.to_string(),
+                    Err(_) => "did not finish".into(),
+                };
+            failed.lock().unwrap().push(format!("{name}: {problem}"));
         }
-    }
-    assert!(failed.is_empty(), "{}", failed.join("\n"));
+    };
+    std::thread::scope(|threads| (0..6).for_each(|_| drop(threads.spawn(run))));
+    assert_eq!(failed.into_inner().unwrap(), [""; 0]);
 }

@@ -105,3 +105,19 @@ fn a_panic_in_the_work_releases_the_lock() {
     assert!(std::thread::spawn(|| lock.run(|_| panic!("on purpose"))).join().is_err());
     assert_eq!(stage.value(), None);
 }
+
+#[test]
+fn a_runtime_with_many_waiters_ends_although_the_server_is_down() {
+    let stage = Stage::new();
+    let _holder = stage.direct.lock("x").acquire().unwrap();
+    let runtime = runtime();
+    let _client = runtime.block_on(async {
+        let client = Client::connect(config(&stage.proxy.url())).await.unwrap();
+        (0..100).for_each(|_| drop(tokio::spawn(client.lock("x").acquire())));
+        while client.status("x").await.unwrap().waiters < 100 {}
+        client
+    });
+    stage.proxy.refuse();
+    let ending = std::thread::spawn(|| drop(runtime));
+    eventually("it has waited once, not once for each", || ending.is_finished());
+}

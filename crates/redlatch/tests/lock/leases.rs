@@ -1,6 +1,7 @@
 //! Renewal and loss.
 
 use redlatch::Loss;
+use redlatch::blocking::Client;
 use redlatch_testkit::{Match, eventually};
 
 use crate::stage::{SECOND, Stage, config, loss, runtime};
@@ -140,4 +141,20 @@ fn a_broken_holder_is_told_without_waiting_for_its_renewal() {
     eventually("the keeper listens and has caught up", || renewals.get() > 0);
     stage.direct.break_lock("x", None).unwrap();
     assert_eq!(loss(guard.hold_for(30 * SECOND)), Loss::Removed);
+}
+
+#[test]
+fn the_holders_of_a_grown_semaphore_all_outlive_a_restart() {
+    let stage = Stage::new();
+    let connect = |url: String| Client::connect(config(&url).grace(4 * SECOND)).unwrap();
+    let (early, late) = (connect(stage.server.url()), connect(stage.proxy.url()));
+    let first = early.lock("x").permits(1, 1).acquire().unwrap();
+    early.resize("x", 3).unwrap();
+    let later = [(); 2].map(|()| late.lock("x").permits(1, 3).acquire().unwrap());
+    stage.proxy.refuse();
+    stage.server.restart();
+    eventually("the first holder is back", || stage.value().is_some());
+    stage.proxy.heal();
+    eventually("all are", || early.status("x").unwrap().holder_count == 3);
+    assert!(first.is_valid() && later.iter().all(|guard| guard.is_valid()));
 }

@@ -138,3 +138,17 @@ fn a_late_resize_does_not_undo_a_later_one() {
     late.land();
     assert!(stage.direct.lock("x").permits(1, 2).try_acquire().unwrap().is_some());
 }
+
+#[test]
+fn a_failed_acquire_is_undone_for_as_long_as_its_min_hold_could_keep_it() {
+    let stage = Stage::new();
+    let lost = stage.proxy.drop_reply(Match::script("lock/acquire"));
+    let lock = stage.client.lock("x").ttl(SECOND).min_hold(3600 * SECOND);
+    let acquire = std::thread::spawn(|| lock.try_acquire());
+    lost.wait();
+    stage.proxy.refuse();
+    assert!(matches!(acquire.join().unwrap(), Err(Error::Unavailable { .. })));
+    eventually("the outage outlasts the TTL by far", || stage.time_left() < 3591 * SECOND);
+    stage.proxy.heal();
+    eventually("the lock is given back", || stage.value().is_none());
+}
