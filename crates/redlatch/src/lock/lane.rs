@@ -115,7 +115,8 @@ impl Lane {
             let fence = proofs().map(|proof| proof.fence).max().unwrap_or(Proof::BARE.fence);
             return Ok(Ok(Proof { until, fence }));
         }
-        if !is_settled(&votes) && !(hasty && votes.len() >= majority) {
+        let is_no = is_settled(&votes) || (hasty && votes.len() >= majority);
+        if !is_no {
             return Err(no_majority(failure));
         }
         // A holder on any one server is likelier to be the reason than a grace period on another.

@@ -29,8 +29,11 @@ use crate::error::{Error, Result};
 /// ```
 #[derive(Clone, Default)]
 pub struct Owner {
-    doors: Arc<Mutex<HashMap<(usize, Box<[u8]>), Door>>>,
+    doors: Arc<Mutex<HashMap<Place, Door>>>,
 }
+
+/// A client, by its address in memory, and a lock's key.
+type Place = (usize, Box<[u8]>);
 
 /// Locked while the owner acquires, so that its other tasks share the result.
 type Door = Arc<tokio::sync::Mutex<Weak<Hold>>>;
