@@ -95,7 +95,7 @@ fn drive<D: Deployment>(
     for user in USERS.iter().cycle().take(options.clients.into()) {
         let url = deployment.url(user);
         let joint = if url.contains('?') { '&' } else { '?' };
-        let url = format!("{url}{joint}timeout={}ms&{settings}", TTL.as_millis());
+        let url = format!("{url}{joint}timeout=1500ms&{settings}");
         crowd.add(&url, rng.random())?;
     }
     let start = history::now();

@@ -1,5 +1,7 @@
 //! A cluster of real servers.
 
+use std::time::{Duration, Instant};
+
 use crate::replica::{self, member, member_addresses, member_port};
 use crate::{Server, Tls, eventually};
 
@@ -95,8 +97,15 @@ impl Cluster {
     /// Promotes the node at `replica`. `how` is empty, `FORCE` or `TAKEOVER`.
     pub fn promote(&self, replica: usize, how: &str) {
         let command = ["CLUSTER", "FAILOVER", how];
-        self.nodes[replica].query::<()>(&command[..if how.is_empty() { 2 } else { 3 }]);
-        eventually("the replica is promoted", || replica::is_primary(&self.nodes[replica]));
+        let (node, mut ordered) = (&self.nodes[replica], None::<Instant>);
+        eventually("the replica is promoted", || {
+            // The server gives an attempt up after five seconds.
+            if ordered.is_none_or(|at| at.elapsed() > Duration::from_secs(6)) {
+                let _ = node.try_query::<()>(&command[..if how.is_empty() { 2 } else { 3 }]);
+                ordered = Some(Instant::now());
+            }
+            replica::is_primary(node)
+        });
     }
 
     /// Moves `slot` and its keys to the node at `target`.

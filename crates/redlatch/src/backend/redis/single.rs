@@ -26,15 +26,13 @@ impl Surroundings for Single {
         deadline: Instant,
     ) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async move {
-            let why = match Session::open(&node.site, &node.address, deadline).await {
-                Ok(new) if new.info.field("run_id") == session.info.field("run_id") => {
-                    return Ok(());
-                }
-                Ok(_) => "its address now leads to another server".to_owned(),
-                Err(failure) => format!("a new connection failed: {}", failure.reason),
-            };
+            let new = Session::open(&node.site, &node.address, deadline).await;
+            let new = new.map_err(|it| format!("a new connection failed: {}", it.reason))?;
+            if new.info.field("run_id") == session.info.field("run_id") {
+                return Ok(());
+            }
             session.retire();
-            Err(why)
+            Err("its address now leads to another server".to_owned())
         })
     }
 }
