@@ -1,5 +1,7 @@
 //! The least ACL, as docs/deployment.md gives it, and what happens with less.
 
+use std::collections::HashSet;
+use std::fs;
 use std::path::Path;
 
 use redlatch_testkit::{Server, replica};
@@ -47,21 +49,23 @@ fn the_documented_rights_are_enough() {
 }
 
 #[test]
-fn the_documented_rights_cover_every_command_in_the_scripts() {
-    fn visit(path: &Path) {
-        let Ok(source) = std::fs::read_to_string(path) else {
-            return std::fs::read_dir(path)
-                .unwrap()
-                .for_each(|entry| visit(&entry.unwrap().path()));
-        };
-        for call in source.split("call('").skip(1) {
-            let right = format!("+{}", call.split('\'').next().unwrap().to_lowercase());
-            let mut rights = DOCS.lines().filter(|line| line.starts_with("ACL SETUSER app "));
-            let is_listed = rights.any(|line| line.split(' ').any(|word| word == right));
-            assert!(is_listed, "docs/deployment.md lacks {right}, which {path:?} needs");
+fn the_documented_rights_cover_every_command_in_the_lock_scripts() {
+    let lua = Path::new(env!("CARGO_MANIFEST_DIR")).join("lua");
+    let scripts = fs::read_dir(lua.join("lock")).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = scripts.collect();
+    let lines = DOCS.lines().filter(|line| line.starts_with("ACL SETUSER app "));
+    let rights: Vec<_> = lines.flat_map(|line| line.split(' ')).collect();
+    let mut seen = HashSet::new();
+    while let Some(file) = files.pop() {
+        let source = fs::read_to_string(&file).unwrap();
+        let quoted = |start| source.split(start).skip(1).map(|it| it.split('\'').next().unwrap());
+        for right in quoted("call('").map(|command| format!("+{}", command.to_lowercase())) {
+            assert!(rights.contains(&&*right), "the docs lack {right}, which {file:?} needs");
         }
+        let includes = quoted("require('").map(|name| lua.join(format!("include/{name}.lua")));
+        files.extend(includes.filter(|include| seen.insert(include.clone())));
     }
-    visit(&Path::new(env!("CARGO_MANIFEST_DIR")).join("lua"));
+    assert!(!seen.is_empty());
 }
 
 #[test]

@@ -93,13 +93,16 @@ fn a_flushed_script_cache_is_refilled() {
 #[test]
 fn a_connection_closed_while_idle_leaves_no_doubt_about_the_next_call() {
     let server = Server::start();
-    let client = ready(&server.url(), "grace=100ms&timeout=1s");
+    let client = ready(&server.url(), BRIEF_GRACE);
     assert!(client.break_lock("job", None).unwrap().is_none());
-    server.kill();
+    let mut lock_out = redis::pipe();
+    lock_out.cmd("CONFIG").arg(("SET", "requirepass", "new"));
+    lock_out.cmd("CLIENT").arg(("KILL", "TYPE", "normal"));
+    lock_out.exec(&mut server.connection().unwrap()).unwrap();
     // Only a connection that has rested is looked at.
     std::thread::sleep(GRACE / 100);
-    let error = client.break_lock("job", None).unwrap_err();
-    assert!(matches!(error, Error::Unavailable { .. }), "{error:?}");
+    // Had it been sent on the dead connection, its outcome would be unknown.
+    assert_refused(&client.break_lock("job", None).unwrap_err(), "needs a password");
 }
 
 #[test]
