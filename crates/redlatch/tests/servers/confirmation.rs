@@ -95,6 +95,20 @@ fn a_primary_that_its_address_no_longer_reaches_grants_nothing() {
 }
 
 #[test]
+fn a_client_that_wants_a_fixed_number_of_replicas_follows_the_address_too() {
+    let old = Server::start();
+    let new = replica::start(&old);
+    let address = Proxy::start(old.port());
+    let client = ready(&address.url(), &format!("{HASTY}&replicas=1"));
+    replica::promote(&new);
+    let _replica = replica::start(&new);
+    address.retarget(new.port());
+
+    let _guard = take(&client, "job");
+    assert!(exists(&new, "job"));
+}
+
+#[test]
 fn holders_keep_their_leases_when_a_lagging_replica_is_promoted() {
     let old = Server::start();
     let new = replica::start(&old);

@@ -116,6 +116,20 @@ fn a_client_outlives_the_runtime_that_connected_it() {
     }
 }
 
+#[tokio::test]
+async fn a_call_that_is_paused_while_it_reconnects_does_not_stop_the_others() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    let client = redlatch::Client::connect(format!("{}?{BRIEF_GRACE}", proxy.url())).await.unwrap();
+    proxy.cut();
+    let handshake = proxy.hold_reply("INFO");
+    let mut paused = std::pin::pin!(client.ready());
+    while !handshake.has_fired() {
+        assert!(tokio::time::timeout(GRACE / 100, &mut paused).await.is_err());
+    }
+    client.lock("job").acquire().await.unwrap().release().await.unwrap();
+}
+
 #[test]
 fn a_connection_to_a_demoted_primary_is_replaced() {
     let (old, new) = (Server::start(), Server::start());

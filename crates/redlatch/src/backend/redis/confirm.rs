@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use redis::{Cmd, Value};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
+use super::connection::turn;
 use super::exchange::{Exchange, count};
 use super::session::Session;
 use crate::backend::{Failure, Fate};
@@ -60,8 +61,12 @@ impl Exchange<'_> {
         let counted = |reply| count(reply).inspect_err(|_| session.retire());
         let mut have = waited.map_or(Ok(0), counted)?;
         if let Some(wanted) = self.node.site.config.replicas {
-            let shortfall = || format!("only {have} of {wanted} replicas confirmed the write");
-            return if have >= wanted { Ok(()) } else { Err(shortfall()) };
+            if have >= wanted {
+                return Ok(());
+            }
+            // The address may lead to a new primary by now.
+            session.retire();
+            return Err(format!("only {have} of {wanted} replicas confirmed the write"));
         }
 
         let prompt = self.node.replicas.lock().prompt();
@@ -90,8 +95,8 @@ impl Exchange<'_> {
     async fn appeal(&self, session: &Session, began: Instant) -> Result<(), String> {
         let grace = self.node.site.config.grace;
         let reach = if grace.is_zero() { Duration::from_millis(100) } else { grace / 100 };
-        let late = |_| "no one vouched for this primary in time".to_owned();
-        let mut last = timeout_at(self.deadline, self.node.verdict.lock()).await.map_err(late)?;
+        let (mut turn, mut unshared) = (turn(&self.node.verdict, self.deadline).await, None);
+        let last = turn.as_deref_mut().unwrap_or(&mut unshared);
         // A verdict from before this session may have been on another process at this address.
         let serves = |asked: Instant| asked + reach >= began && asked >= session.opened;
         if let Some((_, verdict)) = last.as_ref().filter(|(asked, _)| serves(*asked)) {

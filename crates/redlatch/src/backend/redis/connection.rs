@@ -139,6 +139,15 @@ impl Connection {
     }
 }
 
+/// Waits for a turn at shared work, for half of the time left. The caller then goes ahead without
+/// one, because the future that has it may belong to someone who has stopped polling.
+pub(super) async fn turn<T>(
+    work: &tokio::sync::Mutex<T>,
+    deadline: Instant,
+) -> Option<tokio::sync::MutexGuard<'_, T>> {
+    tokio::time::timeout((deadline - Instant::now()) / 2, work.lock()).await.ok()
+}
+
 fn connect_timed_out() -> Failure {
     Failure::new(Fate::NotRun, "timed out connecting")
 }
@@ -168,8 +177,8 @@ impl<C: Deref<Target = Connection>> Link<C> {
         if let Some(connection) = self.usable(asked) {
             return Ok(connection);
         }
-        let mut last =
-            timeout_at(deadline, self.opening.lock()).await.map_err(|_| connect_timed_out())?;
+        let (mut turn, mut unshared) = (turn(&self.opening, deadline).await, None);
+        let last = turn.as_deref_mut().unwrap_or(&mut unshared);
         if let Some(connection) = self.usable(asked) {
             return Ok(connection);
         }

@@ -10,7 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use redis::{Pipeline, Value};
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::{Connection, Link};
+use super::connection::{Connection, Link, turn};
 use super::{Site, errors};
 use crate::backend::{Failure, Fate};
 use crate::config::{Address, Login};
@@ -140,7 +140,8 @@ impl Lookups {
     ) {
         let asked = Instant::now();
         let deadline = asked + (deadline - asked) / 2;
-        let Ok(mut last) = timeout_at(deadline, self.0.lock()).await else { return };
+        let (mut turn, mut unshared) = (turn(&self.0, deadline).await, None);
+        let last = turn.as_deref_mut().unwrap_or(&mut unshared);
         if last.is_none_or(|ended| ended + Self::SPACING < asked) {
             if let Err(failure) = Box::pin(lookup(deadline)).await {
                 tracing::debug!(reason = %failure.reason, "cannot look the primaries up");
