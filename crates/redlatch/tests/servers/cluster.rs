@@ -111,3 +111,14 @@ fn an_eviction_closes_a_node_and_a_slot_takes_that_along_when_it_leaves() {
     assert_eq!(recovering(&client, name), Some(Cause::Eviction));
     take(&client, name).release().unwrap();
 }
+
+#[test]
+fn an_evicted_holder_reclaims_although_a_rival_asked_first() {
+    let cluster = Cluster::start(1, 0);
+    let (holder, rival) = (ready(&cluster.url(), "grace=3s"), ready(&cluster.url(), "grace=3s"));
+    let leases = Leases::take(&holder);
+    evict(&cluster.nodes[0], "volatile-lru");
+    // The rival still takes the gate to be open, so its grant is made and must be undone.
+    assert_eq!(recovering(&rival, "{job}x"), Some(Cause::Eviction));
+    leases.outlast(&rival);
+}
