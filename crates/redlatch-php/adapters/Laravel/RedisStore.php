@@ -16,8 +16,10 @@ final class RedisStore extends BaseStore
         string $connection,
         private readonly Server $server,
         private readonly bool $renew = true,
+        mixed $serializableClasses = null,
     ) {
-        parent::__construct($redis, $prefix, $connection);
+        // Only later versions of Laravel have the last parameter, which limits what is unserialised.
+        parent::__construct($redis, $prefix, $connection, $serializableClasses);
     }
 
     /**

@@ -22,9 +22,10 @@ final class ServiceProvider extends BaseProvider
                     $connection,
                     Server::configured($app->make('config')->get('database.redis', []), $config),
                     (bool) ($config['renew'] ?? true),
+                    $app->make('config')->get('cache.serializable_classes'),
                 );
                 $store->setLockConnection($config['lock_connection'] ?? $connection);
-                return $cache->repository($store);
+                return $cache->repository($store, $config);
             });
         });
     }

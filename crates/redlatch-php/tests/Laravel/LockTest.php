@@ -99,6 +99,12 @@ final class LockTest extends TestCase
         $this->assertSame([true, false], [$mutex->create($event), $mutex->create($event)]);
     }
 
+    public function testTheCacheIsTheSameAsBefore(): void
+    {
+        Cache::store('stock')->tags('tag')->put($this->name, ['cached'], 600);
+        $this->assertSame(['cached'], Cache::tags('tag')->get($this->name));
+    }
+
     public function testZeroSecondsIsTheLongestTtl(): void
     {
         Cache::lock($this->name)->get();

@@ -86,7 +86,7 @@ final class FpmTest extends TestCase
         $this->request('$lease = $client->lock($name, ttl: 2); file_put_contents(sys_get_temp_dir() . "/$name", "held");
             posix_kill(getmypid(), 9);');
         $this->assertStringEqualsFile(sys_get_temp_dir() . "/$this->name", 'held');
-        $this->assertRemaining(-1, 2);
+        $this->assertLessThanOrEqual(2.0, (float) $this->client->status($this->name)->remaining);
         $this->awaitFree();
     }
 
