@@ -3,6 +3,7 @@
 //! Sides take turns within each round, so that a noisy moment falls on all of them alike, and the
 //! tables show the median of the rounds.
 
+mod atomic;
 mod harness;
 mod lock;
 mod server;
@@ -27,6 +28,12 @@ const SCENARIOS: &[Scenario] = &[
     ("cluster", lock::deployments::cluster),
     ("redlock", lock::deployments::redlock),
     ("local", lock::local::run),
+    ("sale", atomic::rates::sale),
+    ("transfer", atomic::rates::transfer),
+    ("rollback", atomic::rates::rollback),
+    ("latency", atomic::latency::published),
+    ("ceiling", atomic::latency::ceiling),
+    ("growth", atomic::growth::run),
 ];
 
 /// Benchmarks Redlatch beside its peers

@@ -1,0 +1,49 @@
+//! Requests per second with 256 tasks, and the server's processor time for each.
+
+use std::time::Duration;
+
+use super::work::{Job, SALE, Shop, TRANSFER};
+use crate::harness::{Bench, side};
+use crate::server::cpu_seconds;
+
+const COLUMNS: &[&str] = &["requests/s", "server µs each"];
+
+fn measure(bench: &Bench, shop: &Shop<'_>, job: Job) -> [f64; 2] {
+    let before = cpu_seconds(&shop.server);
+    let rate = bench.rate(job.workers());
+    [rate, (cpu_seconds(&shop.server) - before) * 1e6 / (rate * bench.time.as_secs_f64())]
+}
+
+pub fn sale(bench: &Bench) {
+    let shop = Shop::new(bench);
+    let turn = |job| measure(bench, &shop, job);
+    let sides = [
+        side("Redlatch", || turn(shop.sale(None))),
+        side("recipe, a script per request", || turn(shop.recipe(SALE))),
+        side("Redlatch, with a payment hold", || turn(shop.sale(Some(Duration::from_secs(600))))),
+    ];
+    bench.compare("Flash sale: every order succeeds, 256 tasks", COLUMNS, &sides);
+}
+
+pub fn transfer(bench: &Bench) {
+    let shop = Shop::new(bench);
+    let turn = |job| measure(bench, &shop, job);
+    let sides = [
+        side("Redlatch", || turn(shop.ledger())),
+        side("recipe, a script per request", || turn(shop.recipe(TRANSFER))),
+    ];
+    bench.compare("Transfers among 1,000 accounts, 256 tasks", COLUMNS, &sides);
+}
+
+pub fn rollback(bench: &Bench) {
+    let shop = Shop::new(bench);
+    let turn = |job| measure(bench, &shop, job);
+    for (name, source) in [("sale", SALE), ("transfer", TRANSFER)] {
+        let sides = [
+            side("the bare script", || turn(shop.recipe(source))),
+            side("through Redlatch", || turn(shop.eval(source, false))),
+            side("all-or-nothing", || turn(shop.eval(source, true))),
+        ];
+        bench.compare(&format!("The {name} recipe as a user's script, 256 tasks"), COLUMNS, &sides);
+    }
+}
