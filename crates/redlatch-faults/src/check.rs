@@ -3,29 +3,33 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::history::{Event, Fault, Lease, Mode, faults, leases};
+use crate::history::{Event, Fault, Lease, Mode, answers, faults, leases};
 
 /// How soon after a fault heals every client and every name must have had a grant.
 pub const RECOVERY_LIMIT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Rule {
+pub enum Rule {
     Overlap,
     FallingFence,
     NoProgress,
+    /// An order or transfer is not in the books as it was answered.
+    BrokenAnswer,
+    /// Stock or money is not conserved.
+    Unbalanced,
 }
 
 #[derive(Debug)]
-struct Violation {
-    rule: Rule,
-    at: u64,
-    what: String,
+pub struct Violation {
+    pub rule: Rule,
+    pub at: u64,
+    pub what: String,
 }
 
 fn violations(history: &[Event]) -> Vec<Violation> {
     let mut by_name = BTreeMap::<&str, Vec<&Lease>>::new();
     leases(history).for_each(|lease| by_name.entry(&lease.name).or_default().push(lease));
-    let mut found = Vec::new();
+    let mut found = crate::trade::check::violations(history);
     for leases in by_name.values_mut() {
         leases.sort_by_key(|lease| lease.from);
         found.extend(overlaps(leases).into_iter().chain(falling_fences(leases)));
@@ -91,7 +95,7 @@ pub fn recovery(history: &[Event], fault: &Fault) -> Option<Duration> {
                     *from = lease.from.min(*from);
                 }
             }
-            Event::Fault(_) => {}
+            Event::Fault(_) | Event::Answer(_) | Event::Books(_) => {}
         }
     }
     let last = subjects.iter().try_fold(fault.healed, |last, it| Some(last.max(*first.get(it)?)));
@@ -134,6 +138,12 @@ pub fn report(histories: &[(String, Vec<Event>)]) -> bool {
         count(Rule::FallingFence),
         count(Rule::NoProgress),
     );
+    if let answers @ 1.. = histories().flat_map(|history| answers(history)).count() {
+        let (broken, unbalanced) = (count(Rule::BrokenAnswer), count(Rule::Unbalanced));
+        println!(
+            "{answers} answers from sales and ledgers: {broken} broken, {unbalanced} imbalances"
+        );
+    }
     all.is_empty()
 }
 

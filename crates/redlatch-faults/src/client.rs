@@ -47,7 +47,7 @@ fn habits(client: usize, url: &str) -> Vec<Habit> {
     habits
 }
 
-pub fn run(number: usize, url: &str, seed: u64) -> io::Result<()> {
+pub fn run(number: usize, url: &str, seed: u64, trade: bool) -> io::Result<()> {
     let (running, stopped) = watch::channel(());
     std::thread::spawn(move || {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
@@ -60,7 +60,13 @@ pub fn run(number: usize, url: &str, seed: u64) -> io::Result<()> {
             let rng = StdRng::from_rng(&mut seeds);
             follow(habit, number, &client, rng, stopped.clone())
         });
-        join_all(tasks).await.into_iter().collect()
+        let locks = join_all(tasks);
+        let deals = join_all((0..if trade { 3 } else { 0 }).map(|task| {
+            let rng = StdRng::from_rng(&mut seeds);
+            crate::trade::run(format!("{number}.{task}"), &client, rng, stopped.clone())
+        }));
+        let (locks, deals) = tokio::join!(locks, deals);
+        locks.into_iter().chain(deals).collect()
     })
 }
 

@@ -19,10 +19,11 @@ pub struct Crowd {
 }
 
 impl Crowd {
-    pub fn add(&mut self, url: &str, seed: u64) -> io::Result<()> {
+    pub fn add(&mut self, url: &str, seed: u64, trade: bool) -> io::Result<()> {
         let number = self.clients.len();
         let mut child = Command::new(std::env::current_exe()?)
             .args(["client", &number.to_string(), url, &seed.to_string()])
+            .args(trade.then_some("--trade"))
             // If this process dies, a client that it left frozen gets SIGHUP.
             .process_group(0)
             .stdin(Stdio::piped())

@@ -9,6 +9,9 @@ use std::{fs, io};
 use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
 
+use crate::trade::Answer;
+use crate::trade::books::Books;
+
 pub fn now() -> u64 {
     let now = ClockId::CLOCK_MONOTONIC.now().expect("the monotonic clock can be read");
     Duration::from(now).as_micros() as u64
@@ -21,6 +24,9 @@ pub enum Event {
     Client(usize),
     Lease(Lease),
     Fault(Fault),
+    Answer(Answer),
+    /// The sale and the ledger at the end.
+    Books(Books),
 }
 
 /// A span in which a client saw its lease as valid. Both ends were read before a check that passed.
@@ -58,6 +64,10 @@ pub fn leases(history: &[Event]) -> impl Iterator<Item = &Lease> {
 
 pub fn faults(history: &[Event]) -> impl Iterator<Item = &Fault> {
     history.iter().filter_map(|event| if let Event::Fault(it) = event { Some(it) } else { None })
+}
+
+pub fn answers(history: &[Event]) -> impl Iterator<Item = &Answer> {
+    history.iter().filter_map(|event| if let Event::Answer(it) = event { Some(it) } else { None })
 }
 
 pub fn line(event: &Event) -> String {

@@ -9,6 +9,7 @@ mod crowd;
 mod deployments;
 mod history;
 mod run;
+mod trade;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -29,7 +30,13 @@ enum Command {
     /// Check a saved history again.
     Check { file: PathBuf },
     #[command(hide = true)]
-    Client { number: usize, url: String, seed: u64 },
+    Client {
+        number: usize,
+        url: String,
+        seed: u64,
+        #[arg(long)]
+        trade: bool,
+    },
 }
 
 fn main() -> ExitCode {
@@ -37,7 +44,9 @@ fn main() -> ExitCode {
         Command::Run(options) => run::run(&options),
         Command::Check { file } => history::load(&file)
             .map(|history| check::report(&[(file.display().to_string(), history)])),
-        Command::Client { number, url, seed } => client::run(number, &url, seed).map(|()| true),
+        Command::Client { number, url, seed, trade } => {
+            client::run(number, &url, seed, trade).map(|()| true)
+        }
     };
     match outcome {
         Ok(true) => ExitCode::SUCCESS,

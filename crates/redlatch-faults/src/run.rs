@@ -15,6 +15,7 @@ use crate::client::TTL;
 use crate::crowd::Crowd;
 use crate::deployments::{self, Deployment, Scene, USERS};
 use crate::history::{self, Event, Fault};
+use crate::trade::books;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -27,6 +28,10 @@ pub struct Options {
     /// The clients' URL settings, in place of a grace period as long as their leases.
     #[arg(long)]
     settings: Option<String>,
+    /// Also place orders and make transfers. Faults that destroy a server's data are left out, and
+    /// by default each write needs its replica.
+    #[arg(long)]
+    trade: bool,
     /// The deployments to run; by default, all.
     #[arg(long, value_delimiter = ',')]
     only: Vec<Kind>,
@@ -50,6 +55,9 @@ enum Kind {
 pub fn run(options: &Options) -> io::Result<bool> {
     let kinds = if options.only.is_empty() { Kind::value_variants() } else { &options.only };
     options.history.iter().try_for_each(std::fs::create_dir_all)?;
+    // A Redlock has no sales or ledgers.
+    let is_fit = |kind: &Kind| !(options.trade && matches!(kind, Kind::Redlock));
+    let kinds: Vec<_> = kinds.iter().copied().filter(is_fit).collect();
     let injected = &AtomicUsize::new(0);
     let one = |kind: Kind| {
         let _last = LastRound(injected);
@@ -90,13 +98,17 @@ fn drive<D: Deployment>(
     injected: &AtomicUsize,
 ) -> io::Result<Vec<Event>> {
     let (mut deployment, mut crowd) = (D::start(), Crowd::default());
-    let grace = format!("grace={}ms", TTL.as_millis());
+    let mut grace = format!("grace={}ms", TTL.as_millis());
+    if options.trade {
+        grace += deployment.make_durable();
+        books::open(&deployment.url(USERS[0]))?;
+    }
     let settings = options.settings.as_ref().unwrap_or(&grace);
     for user in USERS.iter().cycle().take(options.clients.into()) {
         let url = deployment.url(user);
         let joint = if url.contains('?') { '&' } else { '?' };
         let url = format!("{url}{joint}timeout=1500ms&{settings}");
-        crowd.add(&url, rng.random())?;
+        crowd.add(&url, rng.random(), options.trade)?;
     }
     let start = history::now();
     if !recovers(&crowd, &Fault { kind: "start".into(), began: start, healed: start }) {
@@ -104,8 +116,11 @@ fn drive<D: Deployment>(
     }
 
     let mut scene = Scene { crowd: &crowd, rng };
-    for (turn, (kind, inject)) in D::FAULTS.iter().cycle().enumerate() {
-        if turn >= D::FAULTS.len() && injected.load(Relaxed) >= options.faults {
+    let destroys = |kind: &str| kind.starts_with("restart") || kind == "eviction";
+    let kept = D::FAULTS.iter().filter(|(kind, _)| !(options.trade && destroys(kind)));
+    let faults: Vec<_> = kept.chain(D::TRADE_FAULTS.iter().filter(|_| options.trade)).collect();
+    for (turn, (kind, inject)) in faults.iter().cycle().enumerate() {
+        if turn >= faults.len() && injected.load(Relaxed) >= options.faults {
             break;
         }
         scene.pause(0..300);
@@ -118,7 +133,11 @@ fn drive<D: Deployment>(
             break;
         }
     }
-    crowd.finish()
+    let mut history = crowd.finish()?;
+    if options.trade {
+        history.push(Event::Books(books::read(&deployment.url(USERS[0]))?));
+    }
+    Ok(history)
 }
 
 fn recovers(crowd: &Crowd, fault: &Fault) -> bool {

@@ -25,3 +25,18 @@ fn without_grace_and_confirmation_the_same_faults_give_two_holders() {
     assert_eq!(code, Some(1), "{text}");
     assert!(overlaps > 0, "{text}");
 }
+
+#[test]
+fn no_fault_loses_an_order_or_a_transfer() {
+    let (code, _, text) = run(&["--trade"]);
+    assert_eq!(code, Some(0), "{text}");
+    assert!(text.contains("from sales and ledgers: 0 broken, 0 imbalances"), "{text}");
+}
+
+#[test]
+fn without_confirmation_a_failover_loses_answers_but_no_stock_or_money_appears() {
+    let (code, _, text) =
+        run(&["--trade", "--only", "replicated", "--settings", "grace=0&replicas=0"]);
+    assert_eq!(code, Some(1), "{text}");
+    assert!(!text.contains(": 0 broken") && text.contains(" broken, 0 imbalances"), "{text}");
+}

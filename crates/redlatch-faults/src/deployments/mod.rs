@@ -28,10 +28,17 @@ pub type Faults<D> = &'static [(&'static str, fn(&mut D, &mut Scene))];
 
 pub trait Deployment: Sized + 'static {
     const FAULTS: Faults<Self>;
+    /// More faults, for once it has been [made durable](Self::make_durable).
+    const TRADE_FAULTS: Faults<Self> = &[];
 
     fn start() -> Self;
 
     fn url(&self, user: &str) -> String;
+
+    /// Makes it keep every acknowledged write, and gives the URL settings that this needs.
+    fn make_durable(&mut self) -> &'static str {
+        "&replicas=1"
+    }
 }
 
 pub struct Scene<'a> {

@@ -20,6 +20,15 @@ impl Deployment for Single {
         ("frozen clients", |_, scene| scene.freeze_clients()),
     ];
 
+    const TRADE_FAULTS: Faults<Self> =
+        &[("crash with an append-only file", |this, _| this.server.restart())];
+
+    fn make_durable(&mut self) -> &'static str {
+        self.server = Server::builder().args(["--appendonly", "yes"]).start();
+        self.proxy[0].retarget(self.server.port());
+        ""
+    }
+
     fn start() -> Self {
         let server = Server::start();
         Self { proxy: [Proxy::start(server.port())], server }
