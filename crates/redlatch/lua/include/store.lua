@@ -43,14 +43,25 @@ function store.now()
   return store.time
 end
 
+-- The value of each of `fields` in a hash, or false.
+function store.fetch(key, fields)
+  local values
+  for first = 1, #fields, CHUNK do
+    local more = call('HMGET', key, unpack(fields, first, math.min(#fields, first + CHUNK - 1)))
+    for i = 1, values and #more or 0 do
+      values[first + i - 1] = more[i]
+    end
+    values = values or more
+  end
+  return values or {}
+end
+
 -- Adds to `found` the value of each of `fields` that the hash has.
 function store.read(key, fields, found)
-  for first = 1, #fields, CHUNK do
-    local values = call('HMGET', key, unpack(fields, first, math.min(#fields, first + CHUNK - 1)))
-    for i = 1, #values do
-      if values[i] then
-        found[fields[first + i - 1]] = values[i]
-      end
+  local values = store.fetch(key, fields)
+  for i = 1, #values do
+    if values[i] then
+      found[fields[i]] = values[i]
     end
   end
   return found
@@ -81,10 +92,11 @@ end
 
 -- Makes all of a batch's changes or, if the server would turn one down, none.
 --
--- entries  for the log: per entry, how many words it has, and then those words
+-- count    how many entries the log gets
+-- append   function(key, id, i), which adds the ith of them
 -- writes   each { command, key, words }, of keys that the script has read and so knows the type of
 -- ...      fields and values for the head
-function store.commit(entries, writes, ...)
+function store.commit(count, append, writes, ...)
   local now = format('%d', store.now())
   -- The server checks its memory at the first write only. This one also gives a WAIT something to
   -- wait for when the batch holds nothing but retries.
@@ -98,18 +110,15 @@ function store.commit(entries, writes, ...)
     end
   end
   -- If the log takes the first entry, it takes the rest.
-  local at, count, number, id = 1, #entries, store.last, '%d-' .. now
-  while at <= count do
-    local last = at + entries[at]
-    number = number + 1
-    call('XADD', LOG, format(id, number), unpack(entries, at + 1, last))
-    at = last + 1
+  local last, id = store.last, '%d-' .. now
+  for i = 1, count do
+    append(LOG, format(id, last + i), i)
   end
   for _, write in ipairs(writes) do
     store.write(write[1], write[2], write[3])
   end
   if count > 0 then
-    call('HSET', HEAD, 'last', format('%d', number), ...)
+    call('HSET', HEAD, 'last', format('%d', last + count), ...)
   end
 end
 

@@ -18,7 +18,7 @@ if refusal then
 end
 
 local ARGV, MAX, byte, format, tonumber = ARGV, store.MAX, string.byte, string.format, tonumber
-local BALANCES, OVERDRAFTS = KEYS[5], KEYS[6]
+local call, BALANCES, OVERDRAFTS = redis.call, KEYS[5], KEYS[6]
 local TRANSFER, OPEN = byte('to', 1, 2)
 
 -- Everything is read first. A balance is false if there is no such account.
@@ -47,17 +47,22 @@ do
   end
 end
 local records, RECENT = store.recall(ids)
-local stored = store.read(BALANCES, accounts, {})
-for account, text in pairs(stored) do
-  local balance = tonumber(text)
-  balances[account] = balance and balance % 1 == 0 and balance >= -MAX and balance <= MAX and balance or false
+local damaged, found = {}, store.fetch(BALANCES, accounts)
+for i = 1, #accounts do
+  local balance = found[i] and tonumber(found[i])
+  if balance and balance % 1 == 0 and balance >= -MAX and balance <= MAX then
+    balances[accounts[i]], found[i] = balance, balance
+  elseif found[i] then
+    damaged[accounts[i]] = true
+  end
 end
 
-local entries, entries_size, number = {}, 0, store.last
-local changed, overdrafts, new_overdrafts = {}, {}, {}
+-- Where in ARGV each member that gets an entry starts.
+local entries, last, number = {}, store.last, store.last
+local overdrafts, new_overdrafts = {}, {}
 
 local function overdraft(account)
-  overdrafts[account] = overdrafts[account] or tonumber(redis.call('HGET', OVERDRAFTS, account)) or 0
+  overdrafts[account] = overdrafts[account] or tonumber(call('HGET', OVERDRAFTS, account)) or 0
   return overdrafts[account]
 end
 
@@ -66,7 +71,7 @@ end
 local function objection(leg, account, amount)
   local balance = balances[account]
   if not balance then
-    return format(stored[account] and 'damaged %d' or 'unknown %d', leg)
+    return format(damaged[account] and 'damaged %d' or 'unknown %d', leg)
   end
   local after = balance + amount
   if amount < 0 and after < 0 and after < -overdraft(account) then
@@ -76,27 +81,23 @@ local function objection(leg, account, amount)
   end
 end
 
-local function log(id, name1, value1, name2, value2, name3, value3)
-  local e, n = entries, entries_size
-  e[n + 1], e[n + 2], e[n + 3], e[n + 4], e[n + 5] = 8, 'id', id, name1, value1
-  e[n + 6], e[n + 7], e[n + 8], e[n + 9], entries_size = name2, value2, name3, value3, n + 9
-end
+-- Each of these returns its refusal, or changes the balances.
 
--- Each of these returns its refusal, or makes one entry.
-
-local function transfer(id, at)
-  local from, to, amount = ARGV[at], ARGV[at + 1], tonumber(ARGV[at + 2])
-  local debit, credit = objection(1, from, -amount), objection(2, to, amount)
-  if debit or credit then
-    return balances[from] and not balances[to] and credit or debit or credit
+local function transfer(at)
+  local from, to, amount = ARGV[at], ARGV[at + 1], ARGV[at + 2] + 0
+  local has, gets = balances[from], balances[to]
+  if not (has and gets and has >= amount and gets + amount <= MAX) then
+    local debit, credit = objection(1, from, -amount), objection(2, to, amount)
+    if debit or credit then
+      return has and not gets and credit or debit or credit
+    end
   end
-  balances[from], balances[to], changed[from], changed[to] = balances[from] - amount, balances[to] + amount, true, true
-  log(id, 'from', from, 'to', to, 'amount', ARGV[at + 2])
+  balances[from], balances[to] = has - amount, gets + amount
 end
 
-local function open(id, at)
+local function open(at)
   local account, balance, allowed = ARGV[at], ARGV[at + 1], ARGV[at + 2]
-  if balances[account] or stored[account] then
+  if balances[account] or damaged[account] then
     return 'exists'
   end
   if allowed ~= '0' then
@@ -105,11 +106,10 @@ local function open(id, at)
     new_overdrafts[#new_overdrafts + 1] = account
     new_overdrafts[#new_overdrafts + 1] = allowed
   end
-  balances[account], overdrafts[account], changed[account] = tonumber(balance), tonumber(allowed), true
-  log(id, 'open', account, 'balance', balance, 'overdraft', allowed)
+  balances[account], overdrafts[account] = tonumber(balance), tonumber(allowed)
 end
 
-local function post(id, at)
+local function post(at)
   local legs, first = tonumber(ARGV[at]), nil
   for leg = 1, legs do
     local account = ARGV[at + 2 * leg - 1]
@@ -122,14 +122,26 @@ local function post(id, at)
   if first then
     return first
   end
-  local e, n = entries, entries_size + 3
-  e[n - 2], e[n - 1], e[n] = 2 + 4 * legs, 'id', id
-  for leg = 1, legs do
-    local account, amount = ARGV[at + 2 * leg - 1], ARGV[at + 2 * leg]
-    balances[account], changed[account] = balances[account] + amount, true
-    e[n + 1], e[n + 2], e[n + 3], e[n + 4], n = 'account' .. leg, account, 'amount' .. leg, amount, n + 4
+  for i = at + 1, at + 2 * legs, 2 do
+    balances[ARGV[i]] = balances[ARGV[i]] + ARGV[i + 1]
   end
-  entries_size = n
+end
+
+local function append(key, entry, i)
+  local at = entries[i]
+  local verb, id, first, second, third = byte(ARGV[at]), ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4]
+  if verb == TRANSFER then
+    call('XADD', key, entry, 'id', id, 'from', first, 'to', second, 'amount', third)
+  elseif verb == OPEN then
+    call('XADD', key, entry, 'id', id, 'open', first, 'balance', second, 'overdraft', third)
+  else
+    local words = {}
+    for leg = 1, tonumber(first) do
+      local n, from = 4 * leg, at + 2 * leg + 1
+      words[n - 3], words[n - 2], words[n - 1], words[n] = 'account' .. leg, ARGV[from], 'amount' .. leg, ARGV[from + 1]
+    end
+    call('XADD', key, entry, 'id', id, unpack(words))
+  end
 end
 
 local function replay(record, print)
@@ -148,9 +160,10 @@ for i = 1, #starts do
     answers[i] = replay(records[id], print)
   else
     local verb = byte(print)
-    local answer = (verb == TRANSFER and transfer or verb == OPEN and open or post)(id, at + 2)
+    local answer = (verb == TRANSFER and transfer or verb == OPEN and open or post)(at + 2)
     if not answer then
       number = number + 1
+      entries[number - last] = at
     end
     answers[i] = answer or number
     if answer ~= 'exists' then
@@ -161,11 +174,14 @@ for i = 1, #starts do
 end
 
 local updates, updates_size = {}, 0
-for account in pairs(changed) do
-  updates[updates_size + 1], updates[updates_size + 2] = account, format('%d', balances[account])
-  updates_size = updates_size + 2
+for i = 1, #accounts do
+  local balance = balances[accounts[i]]
+  if balance and balance ~= found[i] then
+    updates[updates_size + 1] = accounts[i]
+    updates[updates_size + 2], updates_size = format('%d', balance), updates_size + 2
+  end
 end
-store.commit(entries, {
+store.commit(number - last, append, {
   { 'HSET', BALANCES, updates }, { 'HSET', OVERDRAFTS, new_overdrafts }, { 'HSET', RECENT, recent },
 })
 return store.reply(answers)

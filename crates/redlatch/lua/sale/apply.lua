@@ -43,18 +43,14 @@ for _, record in pairs(records) do
 end
 local bought = store.read(BUYERS, names, {})
 
-local entries, orders, recent, ended, holds, paid, changed = {}, {}, {}, {}, {}, {}, {}
-local entries_size, orders_size = 0, 0
+local orders, buyers, recent, ended, holds, paid, returned = {}, {}, {}, {}, {}, {}, {}
+local orders_size, buyers_size = 0, 0
+-- Each event is a member's number, for a reservation, or else its own four values.
+local events, count = {}, 0
 
-local function log(event, id, buyer, quantity)
-  local e, n = entries, entries_size
-  e[n + 1], e[n + 2], e[n + 3], e[n + 4], e[n + 5] = 8, 'event', event, 'id', id
-  e[n + 6], e[n + 7], e[n + 8], e[n + 9], entries_size = 'buyer', buyer, 'quantity', quantity, n + 9
-end
-
-local function keep_order(id, record)
-  orders[orders_size + 1], orders[orders_size + 2], orders_size = id, record, orders_size + 2
-  records[id] = record
+local function log(...)
+  count = count + 1
+  events[count] = { ... }
 end
 
 local function remember(id, record)
@@ -74,9 +70,9 @@ local function finish(id, state)
   reserved = reserved - quantity
   if state == 'confirmed' then
     store.confirmed = store.confirmed + quantity
-    keep_order(id, record)
+    orders[orders_size + 1], orders[orders_size + 2], orders_size, records[id] = id, record, orders_size + 2, record
   else
-    available, bought[buyer], changed[buyer] = available + quantity, (bought[buyer] or quantity) - quantity, true
+    available, bought[buyer], returned[buyer] = available + quantity, (bought[buyer] or quantity) - quantity, true
     ended[#ended + 1] = id
     remember(id, record)
   end
@@ -96,22 +92,31 @@ local function replay(record, ask, buyer)
 end
 
 local RESERVED = 'reserved ' .. expiry
+local is_early, is_closed = now < store.opens, store.closes > 0 and now >= store.closes
 
-local function reserve(ask, id, buyer)
+local function reserve(ask, id, buyer, member)
   local units, has = ask.units, bought[buyer] or 0
   local word, number
-  if now < store.opens then
+  if is_early then
     word, number = 'early', store.opens
-  elseif store.closes > 0 and now >= store.closes then
+  elseif is_closed then
     word, number = 'closed', store.closes
   elseif has + units <= limit and units <= available then
-    available, reserved, bought[buyer], changed[buyer] = available - units, reserved + units, has + units, true
-    keep_order(id, ask.record .. buyer)
+    local record, o, b = ask.record .. buyer, orders_size, buyers_size
+    available, reserved, bought[buyer] = available - units, reserved + units, has + units
+    orders[o + 1] = id
+    orders[o + 2], orders_size = record, o + 2
+    buyers[b + 1] = buyer
+    buyers[b + 2], buyers_size = has == 0 and ask.quantity or digits(has + units), b + 2
+    if ask.verb ~= 'try' then
+      records[id] = record
+    end
     if has_holds then
       local n = #holds
       holds[n + 1], holds[n + 2] = expiry, id
     end
-    log('reserved', id, buyer, ask.quantity)
+    count = count + 1
+    events[count] = member
     return RESERVED
   elseif more_are_due then
     return 'again'
@@ -165,22 +170,35 @@ for i = 1, members do
   elseif verb == 'restock' then
     answers[i] = restock(ask, id)
   else
-    answers[i] = reserve(ask, id, buyer)
+    answers[i] = reserve(ask, id, buyer, i)
   end
 end
 
-local buyers, buyers_size, gone = {}, 0, {}
-for buyer in pairs(changed) do
+local gone = {}
+for buyer in pairs(returned) do
   local units = bought[buyer]
   if units > 0 then
-    buyers[buyers_size + 1], buyers[buyers_size + 2] = buyer, units == 1 and '1' or digits(units)
+    buyers[buyers_size + 1], buyers[buyers_size + 2] = buyer, digits(units)
     buyers_size = buyers_size + 2
   else
     gone[#gone + 1] = buyer
   end
 end
+
+local call = redis.call
+
+local function append(key, entry, i)
+  local e = events[i]
+  local word = ARGV[type(e) == 'number' and 3 * e - 1]
+  if word then
+    call('XADD', key, entry, 'event', 'reserved', 'id', ids[e], 'buyer', names[e], 'quantity', asks[word].quantity)
+  else
+    call('XADD', key, entry, 'event', e[1], 'id', e[2], 'buyer', e[3], 'quantity', e[4])
+  end
+end
+
 -- Removals come last: while its slot migrates, a key that has been emptied cannot be touched again.
-store.commit(entries, {
+store.commit(count, append, {
   { 'HSET', ORDERS, orders }, { 'HSET', RECENT, recent }, { 'HSET', BUYERS, buyers }, { 'ZADD', HOLDS, holds },
   { 'HDEL', ORDERS, ended }, { 'HDEL', BUYERS, gone }, { 'ZREM', HOLDS, paid },
 }, 'stock', digits(store.stock), 'available', digits(available), 'reserved', digits(reserved),

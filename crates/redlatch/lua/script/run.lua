@@ -4,16 +4,16 @@
 -- The script is the start of this chunk, so its lines keep their numbers; `lines` is how many it
 -- has. `transaction`, `tracer` and `guard` are the other files of this folder, or nil.
 --
--- Reply  { 'done', steps, value }, { 'lost', steps }, or
+-- Reply  the value, unless it is a table or is traced; { 'done', steps, value }, { 'lost', steps }, or
 --        { 'failed', steps, message, line or 0, why its writes stand (if they should not) }
 
 return function(script, lines, transaction, tracer, guard)
   if guard and not guard() then
     return { 'lost', 0 }
   end
-  local api, commit, undo, steps = redis, nil, nil, 0
+  local api, log, steps = redis, nil, 0
   if transaction then
-    api, commit, undo = transaction()
+    api, log = transaction()
   end
   if tracer then
     api, steps = tracer(api)
@@ -37,8 +37,13 @@ return function(script, lines, transaction, tracer, guard)
 
   local is_error = type(value) == 'table' and type(value.err) == 'string'
   if ok and not is_error then
-    local problem = commit and commit()
-    return problem and { 'failed', steps, problem, 0, undo() } or { 'done', steps, value }
+    local problem = log and (log.waiting or log.messages) and log.commit()
+    if problem then
+      return { 'failed', steps, problem, 0, log.undo() }
+    elseif tracer or type(value) == 'table' then
+      return { 'done', steps, value }
+    end
+    return value
   end
   local message = is_error and value.err or tostring(value)
   -- These stop the first write, and the client should try again, perhaps on another node.
@@ -47,5 +52,5 @@ return function(script, lines, transaction, tracer, guard)
   if unwritable then
     return { err = unwritable }
   end
-  return { 'failed', steps, message, line, undo and undo() }
+  return { 'failed', steps, message, line, log and log.undo() }
 end

@@ -102,7 +102,8 @@ impl Run<'_> {
     }
 
     async fn read(&self, reply: Value, steps: &mut Vec<Step>) -> Result<Value> {
-        let mut items = reply.into_sequence().unwrap_or_default().into_iter();
+        let Value::Array(items) = reply else { return Ok(reply) };
+        let mut items = items.into_iter();
         let mut next = || items.next().unwrap_or(Value::Nil);
         let ending = bytes(next());
         if let Value::Array(recorded) = next() {

@@ -63,37 +63,51 @@ impl Source {
             self.body.clone()
         });
         chunk.extend(b"\nend\nreturn ");
-        let value = |file: Option<Arc<Lua>>| match file {
-            Some(file) => [b"(function()\n", &*file.source, b"end)()"].concat(),
-            None => b"nil".into(),
-        };
-        chunk.extend(value(Some(lua!("script/run"))));
+        let value = |file: &[u8]| [b"(function()\n", file, b"end)()"].concat();
+        chunk.extend(value(include_bytes!("../../lua/script/run.lua")));
         chunk.extend(format!("(script, {}", self.lines()).as_bytes());
-        let tracer = traced.then(|| lua!("script/trace"));
-        let guard = guarded.then(|| lua!("script/guard", "holds"));
-        for file in [atomic.then(transaction), tracer, guard] {
+        let (tracer, guard) = (lua!("script/trace"), lua!("script/guard", "holds"));
+        let files =
+            [(atomic, TRANSACTION.as_bytes()), (traced, &tracer.source), (guarded, &guard.source)];
+        for (is_wanted, file) in files {
             chunk.extend(b", ");
-            chunk.extend(value(file));
+            chunk.extend(if is_wanted { value(file) } else { b"nil".into() });
         }
         chunk.extend(b")\n");
         Lua::new(name.to_owned(), chunk).into()
     }
 }
 
-fn transaction() -> Arc<Lua> {
-    lua!(
-        "script/atomic",
-        "undo/log",
-        "undo/reads",
-        "undo/keys",
-        "undo/strings",
-        "undo/hashes",
-        "undo/lists",
-        "undo/sets",
-        "undo/sorted_sets",
-        "undo/streams",
-    )
+/// `lua/script/atomic.lua`, with a `require` that costs nothing for the files that a call does not use.
+macro_rules! transaction {
+    ($($name:literal),*) => {
+        concat!(
+            "local function require(name)\n",
+            $(
+                "if name == 'undo/", $name, "' then\n",
+                include_str!(concat!("../../lua/script/undo/", $name, ".lua")),
+                "end\n",
+            )*
+            "end\n",
+            include_str!("../../lua/script/atomic.lua"),
+        )
+    };
 }
+
+const TRANSACTION: &str = transaction!(
+    "hashes",
+    "strings",
+    "sets",
+    "fields",
+    "sorted_sets",
+    "lists",
+    "streams",
+    "keys",
+    "reads",
+    "log",
+    "trims",
+    "counters"
+);
 
 /// Writes `return redis.call(…)` as `return nil or redis.call(…)`.
 ///

@@ -16,8 +16,9 @@ return function(log, name, key, ...)
   for i = 1, #words, step do
     local field = words[i]
     local old = call('HGET', key, field)
-    if old then
-      log.keep_field_expiry(key, field)
+    local keep_field_expiry = old and require('undo/fields')
+    if keep_field_expiry then
+      keep_field_expiry(log, key, field)
     end
     log[#log + 1] = old and { 'HSET', key, field, old } or { 'HDEL', key, field }
   end

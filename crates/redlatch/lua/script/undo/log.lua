@@ -1,4 +1,4 @@
--- The undo log of an all-or-nothing script.
+-- Gives the undo log of an all-or-nothing script its functions.
 --
 -- log[1 ...]    steps, each a command's words or a function; they are run last first
 -- log.expiries  each key's first expiry, as a time in ms or -1. They are put back after the steps,
@@ -26,8 +26,8 @@ local function text(problem)
   return type(problem) == 'table' and problem.err or tostring(problem)
 end
 
-return function()
-  local log = { spread = spread, now = now }
+return function(log)
+  log.spread, log.now = spread, now
 
   -- Call it before anything that may change the key's expiry or empty it.
   function log.keep_expiry(key)
@@ -47,16 +47,6 @@ return function()
     expiries[key] = left < 0 and -1 or before + left
   end
 
-  -- From Redis 7.4 and Valkey 9 a field can have an expiry, which writing to it removes.
-  function log.keep_field_expiry(key, field)
-    if (redis.REDIS_VERSION_NUM or 0) >= 0x70400 or redis.SERVER_NAME and redis.VALKEY_VERSION_NUM >= 0x90000 then
-      local at = call('HPEXPIRETIME', key, 'FIELDS', '1', field)[1]
-      if at > 0 then
-        log[#log + 1] = { 'HPEXPIREAT', key, format('%d', at), 'FIELDS', '1', field }
-      end
-    end
-  end
-
   -- Call it before a write that replaces the whole key.
   function log.keep(key)
     local kind = call('TYPE', key).ok
@@ -68,8 +58,9 @@ return function()
       command, words = 'SET', { call('GET', key) }
     elseif kind == 'hash' then
       command, words = 'HSET', call('HGETALL', key)
-      for i = 1, #words, 2 do
-        log.keep_field_expiry(key, words[i])
+      local keep_field_expiry = require('undo/fields')
+      for i = 1, keep_field_expiry and #words or 0, 2 do
+        keep_field_expiry(log, key, words[i])
       end
     elseif kind == 'list' then
       command, words = 'RPUSH', call('LRANGE', key, '0', '-1')
@@ -129,13 +120,13 @@ return function()
     end
   end
 
+  -- It gives a message if it fails.
   function log.commit()
-    if log.waiting or log.messages then
-      local ok, problem = pcall(finish)
-      return not ok and text(problem)
-    end
+    local ok, problem = pcall(finish)
+    return not ok and text(problem)
   end
 
+  -- It gives a message if any write still stands.
   function log.undo()
     if log.is_final then
       return 'it failed while committing'
@@ -161,6 +152,4 @@ return function()
     end
     return first
   end
-
-  return log
 end
