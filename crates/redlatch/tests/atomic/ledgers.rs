@@ -1,6 +1,5 @@
 //! Ledgers, on every backend.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -23,7 +22,8 @@ pub async fn posted(ledger: &Ledger, posting: Posting) -> u64 {
 cases! {
     async fn a_crowd_cannot_overdraw_an_account(client: Client) {
         let ledger = ledger(&client).await;
-        let outcomes = join_all((0..200).map(|_| ledger.post(Posting::transfer("a", "b", 3)))).await;
+        let transfer = |_| ledger.post(Posting::transfer("a", "b", 3));
+        let outcomes = join_all((0..200).map(transfer)).await;
         let refused = outcomes.iter().filter(|it| *it.as_ref().unwrap() == short("a", 1)).count();
         assert_eq!((refused, balances(&ledger).await), (200 - 33, [1, 99]));
     }
@@ -94,7 +94,8 @@ cases! {
     async fn a_posting_makes_all_its_legs_or_none(client: Client) {
         let ledger = ledger(&client).await;
         ledger.open(Account::new(b"\0\xff ").overdraft(5)).await.unwrap();
-        let split = |owed| Posting::new().credit("b", 60 + owed).debit("a", 60).debit(b"\0\xff ", owed);
+        let split =
+            |owed| Posting::new().credit("b", 60 + owed).debit("a", 60).debit(b"\0\xff ", owed);
         let refused = Outcome::InsufficientFunds { account: b"\0\xff ".into(), balance: 0 };
         assert_eq!(ledger.post(split(6)).await.unwrap(), refused);
         assert_eq!(balances(&ledger).await, [100, 0]);
@@ -109,7 +110,8 @@ cases! {
         let ledger = client.ledger("wide");
         let open = |n: u32| ledger.open(Account::new(n.to_string()).overdraft(1));
         assert!(join_all((0..1200).map(open)).await.into_iter().all(Result::unwrap));
-        let legs = |posting: Posting, n: u32| posting.debit(n.to_string(), 1).credit((n + 1).to_string(), 1);
+        let legs =
+            |posting: Posting, n: u32| posting.debit(n.to_string(), 1).credit((n + 1).to_string(), 1);
         let wide = |n: u32| (100 * n..100 * n + 100).step_by(2).fold(Posting::new(), legs);
         join_all((0..12).map(|n| posted(&ledger, wide(n)))).await;
         assert_eq!(ledger.trim(1206).await.unwrap(), 1206);
@@ -118,21 +120,27 @@ cases! {
     }
 
     async fn an_audit_passes_while_postings_and_openings_go_on(client: Client) {
-        let (ledger, done) = (client.ledger("busy"), AtomicBool::new(false));
-        let open = |n: u32| ledger.open(Account::new(n.to_string()).balance(9));
-        join_all((0..2500).map(open)).await;
-        let churn = async {
-            for n in (0..).take_while(|_| !done.load(Relaxed)) {
+        let ledger = client.ledger("busy");
+        let account = |n: u32| Account::new(n.to_string()).balance(9);
+        join_all((0..2500).map(|n| ledger.open(account(n)))).await;
+        let busy = ledger.clone();
+        let churn = tokio::spawn(async move {
+            for n in 0.. {
                 let moves = (0..8).map(|k| (n * 8 + k) * 7 % 2500).map(|from: u32| {
-                    ledger.post(Posting::transfer(from.to_string(), (2499 - from).to_string(), 1))
+                    busy.post(Posting::transfer(from.to_string(), (2499 - from).to_string(), 1))
                 });
-                let _ = tokio::join!(join_all(moves), open(2500 + n));
+                let _ = tokio::join!(join_all(moves), busy.open(account(2500 + n)));
+                tokio::task::yield_now().await;
             }
+        });
+        let overlaps = || async {
+            let before = ledger.journal(0, 1).await.unwrap().last;
+            let audit = ledger.verify().await.unwrap();
+            assert_eq!((audit.problems, audit.accounts >= 2500), (vec![], true));
+            audit.entries > before
         };
-        let audit = async { (ledger.verify().await, done.store(true, Relaxed)).0 };
-        let audit = tokio::join!(churn, audit).1.unwrap();
-        assert_eq!(audit.problems, [""; 0]);
-        assert!(audit.accounts >= 2500 && audit.entries > 2500, "{audit:?}");
+        until("entries are made during an audit", overlaps).await;
+        churn.abort();
     }
 
     async fn senseless_postings_are_errors(client: Client) {

@@ -20,28 +20,28 @@ async fn conforms(url: &str) {
     support::check(url, &[sales::CASES, ledgers::CASES, scripts::CASES].concat()).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn one_server_conforms() {
     conforms(&Server::start().url()).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn sentinel_conforms() {
     conforms(&Sentinels::start().url()).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_cluster_conforms() {
     conforms(&Cluster::start(3, 0).url()).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_local_file_conforms() {
     let dir = tempfile::tempdir().unwrap();
     conforms(&format!("local:{}", dir.path().join("store.db").display())).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn memory_conforms() {
     conforms("memory:").await;
 }

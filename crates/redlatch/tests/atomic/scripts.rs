@@ -32,7 +32,8 @@ async fn error(client: &Client, source: &str) -> (Option<u32>, String) {
 
 cases! {
     async fn keys_and_arguments_are_data_and_results_are_typed(client: Client) {
-        let echo = Script::new("echo", "return { #KEYS, KEYS[1], ARGV[1], ARGV[2] + 1, #ARGV } -- end");
+        let echo =
+            Script::new("echo", "return { #KEYS, KEYS[1], ARGV[1], ARGV[2] + 1, #ARGV } -- end");
         for script in [echo.clone(), echo.clone().atomic()] {
             let call = script.call().key("']]--").arg(b"\0\xff").arg(41).arg(&["x", "y"]);
             let result: (u8, String, Vec<u8>, u8, u8) = client.eval(call).await.unwrap();
@@ -67,7 +68,8 @@ cases! {
 
     async fn text_that_looks_like_a_call_is_left_alone(client: Client) {
         let source = "-- it's\nreturn { 'return redis.call\\'', [=[]] return redis.call]=] }";
-        let texts: [String; 2] = client.eval(Script::new("x", source).atomic().call()).await.unwrap();
+        let texts: [String; 2] =
+            client.eval(Script::new("x", source).atomic().call()).await.unwrap();
         assert_eq!(texts, ["return redis.call'", "]] return redis.call"]);
     }
 
@@ -101,7 +103,8 @@ cases! {
 
     async fn a_guarded_script_runs_only_while_its_lease_holds(client: Client) {
         let set = Script::new("set", "redis.call('SET', KEYS[1], ARGV[1]) return { #KEYS, #ARGV }");
-        for (lock, set) in [(client.lock("{g}"), set.clone()), (client.lock("{g}").shared(), set.atomic())] {
+        let (exclusive, shared) = (client.lock("{g}"), client.lock("{g}").shared());
+        for (lock, set) in [(exclusive, set.clone()), (shared, set.atomic())] {
             let guard = lock.acquire().await.unwrap();
             let call = |value| set.call().key("{g}:data").arg(value);
             assert_eq!(client.eval::<[u8; 2]>(call("1").guarded_by(&guard)).await.unwrap(), [1, 1]);
