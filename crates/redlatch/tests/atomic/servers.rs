@@ -38,7 +38,8 @@ async fn a_runaway_script_delays_others_until_it_is_killed() {
     let operator = async {
         let is_busy = || async { server.try_query::<()>(&["PING"]).is_err() };
         until("the server is busy", is_busy).await;
-        fails(hasty.eval::<u8>(one.call()).await, "Unavailable", "eval --kill");
+        let gave_up = hasty.eval::<u8>(one.call()).await.unwrap_err();
+        assert!(gave_up.to_string().contains("eval --kill"), "{gave_up}");
         let kill = Client::kill_script(config(&server.url()));
         let (waited, killed) = tokio::join!(other.eval::<u8>(one.call()), kill);
         assert_eq!((waited.unwrap(), killed.unwrap()), (1, true));

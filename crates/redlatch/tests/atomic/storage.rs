@@ -150,7 +150,8 @@ async fn a_trim_never_passes_a_consumer_group() {
     assert_eq!(sale.trim(9).await.unwrap(), 0);
 
     let read = ["XREADGROUP", "GROUP", "db", "me", "COUNT", "2", "STREAMS", stream, ">"];
-    let [(_, [first, second])]: [(String, [(String, Vec<String>); 2]); 1] = server.query(&read);
+    type Entry = (String, Vec<String>);
+    let [(_, [first, second])]: [(String, [Entry; 2]); 1] = server.query(&read);
     assert_eq!(first.1, ["event", "created", "id", "", "buyer", "", "quantity", "9"]);
     for (id, trimmed) in [(first.0, 1), (second.0, 2)] {
         server.query::<()>(&["XACK", stream, "db", &id]);
