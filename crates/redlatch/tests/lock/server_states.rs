@@ -45,9 +45,10 @@ fn a_busy_server_is_waited_for() {
 
 #[test]
 fn a_loading_server_is_waited_for() {
-    let slow = ["--key-load-delay", "1000", "--loading-process-events-interval-bytes", "1024"];
+    // It answers after each 2 MB that it loads.
+    let slow = ["--key-load-delay", "20000", "--rdbcompression", "no"];
     let stage = Stage::on(Server::builder().args(slow).start());
-    let fill = "for i = 1, 2000 do redis.call('SET', 'filler' .. i, redis.sha1hex(i)) end";
+    let fill = "for i = 1, 100 do redis.call('SETRANGE', 'filler' .. i, 200000, 'x') end";
     stage.server.query::<()>(&["EVAL", fill, "0"]);
     stage.server.query::<()>(&["SAVE"]);
     stage.server.restart();
