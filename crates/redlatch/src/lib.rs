@@ -22,9 +22,11 @@ mod client;
 mod config;
 mod error;
 mod host;
+pub mod inspect;
 mod keys;
 pub mod ledger;
 mod lock;
+pub mod metrics;
 pub mod sale;
 pub mod script;
 #[cfg(all(test, feature = "local"))]

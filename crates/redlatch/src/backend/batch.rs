@@ -173,6 +173,7 @@ impl Batcher {
             confirm: M::CONFIRM,
             gated: M::GATED,
         };
+        crate::metrics::batch(&request.script, groups.iter().map(Vec::len).sum());
         let results = self.backend.run(&request).await;
         if let Some(Err(first)) = results.first()
             && results.iter().all(|result| result.as_ref().is_err_and(Failure::is_outage))

@@ -43,6 +43,11 @@ impl Failure {
         self.code.is_empty() && matches!(self.fate, Fate::NotRun | Fate::Unknown)
     }
 
+    /// Whether the server does not let this user run the command, or has no such command.
+    pub fn is_forbidden(&self) -> bool {
+        matches!(&*self.code, "NOPERM" | "ERR")
+    }
+
     pub fn into_error(self, server: &str) -> Error {
         let (server, reason) = (server.to_owned(), self.reason.into_string());
         match self.fate {

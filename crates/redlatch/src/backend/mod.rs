@@ -21,9 +21,9 @@ use futures_util::future::BoxFuture;
 pub(crate) use self::batch::{Answered, Batcher, Member, Outcome};
 pub(crate) use self::call::{Call, Reply, Request, Words};
 pub(crate) use self::failure::{Failure, Fate};
-pub(crate) use self::redis::kill_script;
+pub(crate) use self::redis::{Info, SCAN_COUNT, Server, Servers, kill_script};
 pub(crate) use self::retry::{Backoff, persist};
-pub(crate) use self::script::{Lua, lua};
+pub(crate) use self::script::{Listed, Lua, lua};
 use crate::config::{Config, Target};
 use crate::error::{Cause, Result};
 

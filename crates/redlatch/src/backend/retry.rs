@@ -53,6 +53,7 @@ where
             break failure;
         }
         tracing::debug!(reason = %failure.reason, "trying a call again");
+        crate::metrics::retry(failure.fate);
         last = Some(failure);
         tokio::time::sleep(pause).await;
     };

@@ -1,6 +1,7 @@
 //! A Lua script as a backend runs it.
 
 use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 
 pub(crate) struct Lua {
     pub name: Cow<'static, str>,
@@ -14,7 +15,16 @@ impl Lua {
         let source = source.into();
         Self { name: name.into(), sha: sha1_smol::Sha1::from(&source).hexdigest(), source }
     }
+
+    /// Every script that [`lua!`] makes anywhere in the library.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        inventory::iter::<Listed>().map(|listed| &***listed.0)
+    }
 }
+
+pub(crate) struct Listed(pub &'static LazyLock<Arc<Lua>>);
+
+inventory::collect!(Listed);
 
 /// The script in `lua/<name>.lua`, as an `Arc<Lua>`.
 ///
@@ -39,6 +49,7 @@ macro_rules! lua {
         );
         static SCRIPT: std::sync::LazyLock<std::sync::Arc<$crate::backend::Lua>> =
             std::sync::LazyLock::new(|| $crate::backend::Lua::new($name, SOURCE.as_bytes()).into());
+        inventory::submit!($crate::backend::Listed(&SCRIPT));
         std::sync::Arc::clone(&SCRIPT)
     }};
 }

@@ -34,6 +34,7 @@ pub struct Config {
     pub(crate) keys: Keys,
     pub(crate) timeout: Duration,
     pub(crate) grace: Duration,
+    pub(crate) slow_wait: Duration,
     pub(crate) replicas: Option<u32>,
     pub(crate) accept_eviction: bool,
     pub(crate) accept_data_loss: bool,
@@ -102,6 +103,7 @@ impl Config {
             keys: Keys::new(b""),
             timeout: Duration::from_secs(3),
             grace: Duration::from_secs(10),
+            slow_wait: Duration::from_millis(500),
             replicas: None,
             accept_eviction: false,
             accept_data_loss: false,
@@ -146,6 +148,14 @@ impl Config {
     #[must_use]
     pub fn grace(mut self, grace: Duration) -> Self {
         self.grace = grace;
+        self
+    }
+
+    /// How long a wait for a lock may last before it is counted as slow, and a `tracing` warning
+    /// names the holder; 500 ms by default. Zero turns that off.
+    #[must_use]
+    pub fn slow_wait(mut self, slow_wait: Duration) -> Self {
+        self.slow_wait = slow_wait;
         self
     }
 

@@ -18,10 +18,11 @@ const SCHEMES: &str = "redis://, redis+unix://, redis+sentinel://, redis+cluster
     their TLS forms (rediss://, rediss+sentinel://, rediss+cluster://, redlocks://), local:PATH or \
     memory:";
 
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 12] = [
     "prefix",
     "timeout",
     "grace",
+    "slow_wait",
     "replicas",
     "accept",
     "db",
@@ -153,6 +154,7 @@ fn apply(mut config: Config, name: &str, value: &str) -> Result<Config> {
         "prefix" => config = config.prefix(bytes(value)),
         "timeout" => config.timeout = duration()?,
         "grace" => config.grace = duration()?,
+        "slow_wait" => config.slow_wait = duration()?,
         "replicas" => {
             let count = value.parse().map_err(|_| invalid("replicas must be a whole number"))?;
             config.replicas = Some(count);

@@ -76,6 +76,10 @@ impl Operation for Change {
         lua!("ledger/apply", "store")
     }
 
+    fn call(&self) -> Option<&'static str> {
+        self.overdraft.is_none().then_some("post")
+    }
+
     fn id(&self) -> &Id {
         &self.id
     }

@@ -34,6 +34,7 @@ use crate::{Client, Page, keys};
 
 static LEDGER: Kind = Kind {
     noun: "ledger",
+    metric: "redlatch_ledger_calls_total",
     keys: [
         "ledger",
         "ledger-journal",

@@ -20,6 +20,7 @@ use crate::backend::{Backoff, Failure, Fate, Recovery, persist};
 use crate::client::{Client, Core};
 use crate::error::{Cause, Error, Loss, Result};
 use crate::host::Moment;
+use crate::metrics::{Tenure, Wait};
 
 /// The longest between a waiter's requests. They keep its place, and one comes within any offer.
 const HEARTBEAT: Duration = Duration::from_millis(800);
@@ -91,6 +92,7 @@ pub(super) async fn acquire(
     let core = client.core();
     core.keeper.start(&core.lane)?;
     let mut waiter = Waiter::new(core, options, patience);
+    let mut watch = Wait::begin(name.bytes(), waiter.started, core.config.slow_wait);
     let mut hold = waiter.new_hold(client, name);
     let proof = loop {
         waiter.let_own_releases_pass(&hold.grant.name).await;
@@ -101,13 +103,16 @@ pub(super) async fn acquire(
             break proof;
         }
         // Boxed so that an uncontended acquire does not carry the rest around.
-        match Box::pin(waiter.wait(&mut hold, vote)).await {
+        match Box::pin(waiter.wait_watched(&mut hold, vote, &mut watch)).await {
             Ok(Some(proof)) => break proof,
             Ok(None) => {}
-            Err(error) => return Err(Box::pin(waiter.give_up(hold, error)).await),
+            Err(error) => {
+                watch.failed(&error);
+                return Err(Box::pin(waiter.give_up(hold, error)).await);
+            }
         }
     };
-    waiter.finish(&hold.grant, proof);
+    waiter.finish(&hold.grant, proof, watch.granted());
     Ok(hold)
 }
 
@@ -235,6 +240,18 @@ impl<'a> Waiter<'a> {
         left >= self.options.ttl.get() / 2 || (self.late_grants > 2 && !left.is_zero())
     }
 
+    /// [`wait`](Self::wait), with a warning that names the holder if the wait turns slow.
+    async fn wait_watched(
+        &mut self,
+        hold: &mut Hold,
+        vote: Vote,
+        watch: &mut Wait,
+    ) -> Result<Option<Proof>> {
+        let (core, grant) = (self.core, hold.grant.clone());
+        let denial = if let Ok(Err(refusal)) = &vote { Some(refusal.denial.clone()) } else { None };
+        watch.during(self.wait(hold, vote), || Some(denied(core, &grant, &denial?))).await
+    }
+
     /// Acts on anything but a usable grant. It returns when it is time to ask again, unless an offer
     /// arrives that needs no asking.
     async fn wait(&mut self, hold: &mut Hold, vote: Vote) -> Result<Option<Proof>> {
@@ -336,9 +353,9 @@ impl<'a> Waiter<'a> {
         error
     }
 
-    fn finish(&self, grant: &Grant, proof: Proof) {
+    fn finish(&self, grant: &Grant, proof: Proof, tenure: Tenure) {
         let mut state = grant.state.lock();
-        state.fence = proof.fence;
+        (state.fence, state.tenure) = (proof.fence, tenure);
         state.deadline.shorten(proof.until);
         if !state.traces[0].in_doubt {
             state.entry = None;

@@ -77,6 +77,21 @@ impl Client {
             .await
     }
 
+    /// One step of a scan of the server at place `server`, for names that match `pattern`.
+    pub(crate) async fn scan_locks(
+        &self,
+        server: usize,
+        cursor: Cursor,
+        pattern: &[u8],
+        with_foreign: bool,
+    ) -> Result<(Vec<Vec<u8>>, Option<Cursor>)> {
+        let (lane, config) = (&self.core().lane, &self.core().config);
+        let (pattern, until) =
+            (key_pattern(&config.keys, pattern), Moment::now() + config.patience());
+        let step = scan_step(&lane.sites[server], cursor, &pattern, with_foreign, until).await;
+        step.map_err(|failure| lane.unavailable(failure))
+    }
+
     /// Whether `token` holds the lock now. It changes nothing.
     ///
     /// # Errors
@@ -209,24 +224,35 @@ async fn find_locks(
     pattern: Arc<[u8]>,
     timeout: std::time::Duration,
 ) -> Result<Vec<Vec<u8>>, Failure> {
-    let (keys, mut found) = (&site.context.keys, Vec::new());
-    let mut next = Some(Cursor::default());
+    let (mut found, mut next) = (Vec::new(), Some(Cursor::default()));
     while let Some(cursor) = next {
-        let until = Moment::now() + timeout;
-        let page = persist(until, || site.batcher.backend.scan(cursor, &pattern)).await?;
-        let names = page.keys.iter().filter_map(|key| Name::new(keys, keys.name(key)?).ok());
-        let names: Vec<Name> = names.collect();
+        let names;
+        (names, next) = scan_step(&site, cursor, &pattern, false, Moment::now() + timeout).await?;
+        found.extend(names);
+    }
+    Ok(found)
+}
+
+/// One step of [`find_locks`], and the cursor for the next unless it was the last.
+async fn scan_step(
+    site: &Site,
+    cursor: Cursor,
+    pattern: &[u8],
+    with_foreign: bool,
+    until: Moment,
+) -> Result<(Vec<Vec<u8>>, Option<Cursor>), Failure> {
+    let keys = &site.context.keys;
+    let page = persist(until, || site.batcher.backend.scan(cursor, pattern)).await?;
+    let names = page.keys.iter().filter_map(|key| Name::new(keys, keys.name(key)?).ok());
+    let mut names: Vec<Name> = names.collect();
+    if !with_foreign {
         let sift = || {
             future::try_join_all(
                 names.iter().map(|name| site.send(ops::Sift { name: name.clone() })),
             )
         };
-        for (name, answered) in names.iter().zip(persist(until, sift).await?) {
-            if matches!(answered.answer, Answer::Held) {
-                found.push(name.bytes().to_vec());
-            }
-        }
-        next = page.next;
+        let mut answers = persist(until, sift).await?.into_iter();
+        names.retain(|_| answers.next().is_some_and(|it| matches!(it.answer, Answer::Held)));
     }
-    Ok(found)
+    Ok((names.iter().map(|name| name.bytes().to_vec()).collect(), page.next))
 }

@@ -16,6 +16,7 @@ use crate::backend::Fate;
 use crate::error::{Error, Loss, Result, printable};
 use crate::host::Moment;
 use crate::keys::{self, Keys};
+use crate::metrics::Tenure;
 
 /// A lock's name, and where it is stored.
 #[derive(Clone)]
@@ -76,6 +77,7 @@ pub(super) struct State {
     pub entry: Option<Arc<[u8]>>,
     /// Once it has ended: when clean-up began, and for how long the server could have kept it.
     pub clean_up: Option<(Moment, Duration)>,
+    pub tenure: Tenure,
     /// One for each server.
     pub traces: Box<[Trace]>,
 }
@@ -126,7 +128,9 @@ impl Grant {
             let left = end.unwrap_or(now).max(state.keep_until) - now;
             state.clean_up = Some((now, left.max(Duration::from_millis(state.longest_millis))));
         }
+        let report = state.tenure.end(now, ended.err().unwrap_or(reason));
         drop(state);
+        report(self.name.bytes());
         self.changed.notify_waiters();
         ended
     }

@@ -23,6 +23,7 @@ use crate::backend::{Wake, Wakes};
 use crate::config::Config;
 use crate::error::{Error, Loss, Result};
 use crate::host::{self, Moment};
+use crate::metrics::{self, Tenure};
 
 /// Makes a client's grants and has them looked after.
 pub(crate) struct Keeper {
@@ -89,6 +90,7 @@ impl Keeper {
             longest_millis: options.first_millis(),
             entry: None,
             clean_up: None,
+            tenure: Tenure::NONE,
             traces: vec![Trace { edits, ..Trace::default() }; lane.sites.len()].into(),
         };
         Arc::new(Grant {
@@ -226,10 +228,8 @@ impl Thread {
                 vote => vote,
             }
         };
-        if let Ok(Err(_)) = vote
-            && grant.stop(Loss::Removed).is_ok()
-        {
-            tracing::warn!(name = grant.name.printable(), "a lease was removed from the server");
+        if let Ok(Err(_)) = vote {
+            let _ = grant.stop(Loss::Removed);
         }
         let (mut state, now) = (grant.state.lock(), Moment::now());
         match (state.deadline.check(now), vote) {
@@ -256,6 +256,7 @@ async fn renew(lane: &Lane, grant: &Arc<Grant>) -> Vote {
         async move { site.renew(&grant, ttl, patience.min(site.patience)).await }
     };
     let vote = lane.vote(false, step).await;
+    metrics::renewal(vote.as_ref().map(Result::is_ok));
     if let Ok(Ok(proof)) = vote {
         let mut state = grant.state.lock();
         if state.edition == edition {

@@ -62,6 +62,10 @@ impl Lane {
         self.single().map(|site| &site.batcher)
     }
 
+    pub fn backends(&self) -> impl Iterator<Item = &dyn Backend> {
+        self.sites.iter().map(|site| &*site.batcher.backend)
+    }
+
     pub(super) fn majority(&self) -> usize {
         self.sites.len() / 2 + 1
     }

@@ -103,7 +103,12 @@ async fn attempt(lane: &Lane, grant: &Arc<Grant>) -> Vote {
         let grant = grant.clone();
         async move { site.release(&grant).await }
     };
-    lane.vote(false, step).await
+    let vote = lane.vote(false, step).await;
+    if let Ok(Err(_)) = vote {
+        let report = grant.state.lock().tenure.was_gone();
+        report(grant.name.bytes());
+    }
+    vote
 }
 
 /// One attempt to clear an ended grant away, and the plan for the next if one is needed.

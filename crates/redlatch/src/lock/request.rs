@@ -20,6 +20,7 @@ use crate::client::Client;
 use crate::error::{Error, Loss, Result};
 use crate::host::Moment;
 use crate::keys;
+use crate::metrics::Tenure;
 
 type OnWait = Arc<dyn Fn(&Error) + Send + Sync>;
 
@@ -257,6 +258,7 @@ impl Lock<Guard> {
         let (client, mut names, options) = self.into_parts()?;
         let hold = edit::resume(&client, names.swap_remove(0), token, &options, options.patience())
             .await?;
+        hold.grant.state.lock().tenure = Tenure::resumed(hold.grant.name.bytes());
         acquire::commence(&hold, &options);
         let hold = Arc::new(hold);
         if let Some(owner) = &options.owner {

@@ -34,6 +34,7 @@ use crate::{Client, MAX_AMOUNT, Page, keys};
 
 static SALE: Kind = Kind {
     noun: "sale",
+    metric: "redlatch_sale_calls_total",
     keys: [
         "sale",
         "sale-events",
@@ -232,6 +233,10 @@ struct Change {
 impl Operation for Change {
     fn script() -> Arc<Lua> {
         lua!("sale/apply", "store")
+    }
+
+    fn call(&self) -> Option<&'static str> {
+        Some(self.verb).filter(|&verb| verb != "expire")
     }
 
     fn id(&self) -> &Id {

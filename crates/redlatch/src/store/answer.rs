@@ -43,6 +43,28 @@ pub(crate) enum Word {
     Damaged,
 }
 
+impl Word {
+    /// Its name in the metrics.
+    pub fn outcome(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Exists => "exists",
+            Self::Reserved => "reserved",
+            Self::Confirmed => "confirmed",
+            Self::Cancelled => "cancelled",
+            Self::Expired => "expired",
+            Self::SoldOut => "sold_out",
+            Self::Limit => "limit_reached",
+            Self::Early | Self::Closed => "not_open",
+            Self::Short => "insufficient_funds",
+            Self::Overflow => "overflow",
+            Self::Missing | Self::Unknown | Self::WasUnknown => "not_found",
+            Self::Reused => "invalid",
+            Self::Again | Self::Stale | Self::Format | Self::Remains | Self::Damaged => "refused",
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Answer {
     pub word: Word,

@@ -36,6 +36,8 @@ const REMEMBERED: usize = 4096;
 /// A sale or a ledger, as far as this module tells them apart.
 pub(crate) struct Kind {
     pub noun: &'static str,
+    /// The counter of its changes.
+    pub metric: &'static str,
     /// The kinds of its side keys, in the order of the scripts' KEYS.
     pub keys: [&'static str; 7],
 }

@@ -32,6 +32,9 @@ impl Id {
 pub(crate) trait Operation: Send + Sync + 'static {
     fn script() -> Arc<Lua>;
 
+    /// Its name in the metrics, if it is counted there.
+    fn call(&self) -> Option<&'static str>;
+
     fn id(&self) -> &Id;
 
     /// `unique` says that no other request has had this id, nor will once this one is answered.
@@ -102,13 +105,18 @@ impl Store {
                 }
             }
         };
-        persist(Moment::now() + config.timeout, attempt).await.map_err(|failure| {
+        let answer = persist(Moment::now() + config.timeout, attempt).await.map_err(|failure| {
             let mut error = self.error(failure);
             if let Error::Unknown { id, .. } = &mut error {
                 *id = Some(operation.id().bytes().into());
             }
             error
-        })
+        });
+        if let Some(call) = operation.call() {
+            let outcome = answer.as_ref().map(|answer| answer.word.outcome());
+            crate::metrics::answer(self.kind.metric, &self.name, call, outcome);
+        }
+        answer
     }
 
     /// Runs a script that only reads, and gives its reply unless that is a refusal.

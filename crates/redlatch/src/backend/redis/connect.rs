@@ -28,11 +28,7 @@ pub(crate) async fn connect(config: &Arc<Config>, wakes: Wakes) -> Result<Vec<Ar
             (name, patiently(deadline, connect).await.map(Topology::Sentinel))
         }
         Target::Cluster(seeds) => {
-            site.traits.get_or_init(|| Traits {
-                cluster: true,
-                slots: true,
-                info_in_scripts: false,
-            });
+            site.traits.get_or_init(|| Traits::CLUSTER);
             (names(seeds), cluster(&site, seeds, deadline).await)
         }
         Target::Redlock(addresses) => return redlock(&site, addresses, deadline).await,

@@ -8,7 +8,7 @@ use super::errors;
 use crate::backend::Failure;
 
 #[derive(Default)]
-pub(super) struct Info(String);
+pub(crate) struct Info(String);
 
 impl Info {
     /// Joins the replies to INFO for one or more sections.

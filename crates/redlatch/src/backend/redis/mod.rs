@@ -14,6 +14,7 @@ mod exchange;
 mod gate;
 mod info;
 mod informant;
+mod inspect;
 mod listener;
 mod node;
 mod replicas;
@@ -30,6 +31,9 @@ use std::sync::{Arc, OnceLock};
 
 pub(super) use self::connect::connect;
 use self::dial::Dialer;
+pub(crate) use self::info::Info;
+pub(crate) use self::inspect::{Server, Servers};
+pub(crate) use self::node::SCAN_COUNT;
 use self::single::Roster;
 pub(crate) use self::upkeep::kill_script;
 use super::{Wake, Wakes};
@@ -58,6 +62,10 @@ struct Traits {
     /// Also true behind a proxy that looks like one server but answers CROSSSLOT.
     slots: bool,
     info_in_scripts: bool,
+}
+
+impl Traits {
+    const CLUSTER: Self = Self { cluster: true, slots: true, info_in_scripts: false };
 }
 
 impl Site {

@@ -16,7 +16,7 @@ use crate::backend::{Failure, Fate};
 use crate::config::Address;
 
 /// How many keys one step of a scan looks at.
-const SCAN_COUNT: u32 = 1000;
+pub(crate) const SCAN_COUNT: u32 = 1000;
 
 pub(super) struct Node {
     pub site: Arc<Site>,

@@ -53,8 +53,8 @@ impl Session {
         let mut next = || replies.next().unwrap_or_default();
 
         let info = match Info::new([next()]) {
-            Err(failure) if is_forbidden(&failure) && config.grace.is_zero() => Info::default(),
-            Err(failure) if is_forbidden(&failure) => {
+            Err(failure) if failure.is_forbidden() && config.grace.is_zero() => Info::default(),
+            Err(failure) if failure.is_forbidden() => {
                 let reason = "it forbids INFO, which is how a restart, failover or eviction is \
                     noticed; give the ACL user +info, or turn those checks off with grace=0";
                 return Err(Failure::coded(Fate::Refused, &failure.code, reason));
@@ -65,7 +65,7 @@ impl Session {
             let reason = "it is a sentinel; use redis+sentinel://HOST:PORT/SERVICE";
             return Err(Failure::new(Fate::Refused, reason));
         }
-        let no_wait = errors::checked(next()).err().filter(is_forbidden);
+        let no_wait = errors::checked(next()).err().filter(Failure::is_forbidden);
         if config.db != 0 {
             errors::checked(next())?;
         }
@@ -81,10 +81,6 @@ impl Session {
         let (gate, subscriptions) = Default::default();
         Ok(Self { connection, info, opened, no_wait, gate, subscriptions })
     }
-}
-
-fn is_forbidden(failure: &Failure) -> bool {
-    matches!(&*failure.code, "NOPERM" | "ERR")
 }
 
 /// Scripts that show whether keys must share a slot, and whether a script may call INFO.

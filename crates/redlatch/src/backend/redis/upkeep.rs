@@ -25,7 +25,7 @@ impl Node {
     pub async fn frailty(&self, deadline: Instant) -> Result<Option<&'static str>, Failure> {
         let read = async { self.session(deadline).await?.ask(redis::cmd("INFO"), deadline).await };
         let info = match read.await.inspect_err(|failure| self.note(failure)) {
-            Err(failure) if matches!(&*failure.code, "NOPERM" | "ERR") => {
+            Err(failure) if failure.is_forbidden() => {
                 return Ok(Some("it forbids INFO, which would tell; give the ACL user +info"));
             }
             reply => Info::new([reply?])?,

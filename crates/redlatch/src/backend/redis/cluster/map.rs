@@ -23,6 +23,12 @@ pub(super) struct Range {
 }
 
 impl Range {
+    /// Its nodes, and which of them is the primary.
+    pub fn members(&self) -> impl Iterator<Item = (Address, bool)> {
+        let replicas = self.replicas.iter().map(|replica| (replica.clone(), false));
+        replicas.chain([(self.primary.clone(), true)])
+    }
+
     pub fn parse(entry: Vec<Value>, source: &Address) -> Result<Self, Failure> {
         let mut entry = entry.into_iter();
         let mut slot = || errors::parsed::<u16>(entry.next().unwrap_or_default());

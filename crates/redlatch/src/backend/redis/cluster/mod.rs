@@ -74,6 +74,11 @@ impl Cluster {
         Self::new(site, &self.seeds, base.successor(site, &self.seeds, map.ranges.clone()))
     }
 
+    /// The listed nodes, some perhaps twice, and which of them are primaries.
+    pub fn members(&self) -> Vec<(Address, bool)> {
+        self.map.read().ranges.iter().flat_map(map::Range::members).collect()
+    }
+
     pub fn shard(&self, slot: u16) -> usize {
         self.map.read().shard(slot)
     }
