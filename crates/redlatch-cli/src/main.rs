@@ -18,7 +18,7 @@ use crate::exit::{Exit, Outcome};
 
 const EXIT_STATUSES: &str = "Exit status:
   0    success (for run, any status may also be the job's own)
-  1    a sale or ledger said no, there is no such thing, or a script failed
+  1    a sale or ledger said no, there is no such thing, a script failed, or doctor found a failure
   2    bad usage or input
   69   the server is unreachable, or refused
   71   a system call failed on this machine

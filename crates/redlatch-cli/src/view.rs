@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use redlatch::{Holder, Mode, State, Status, printable};
 use serde_json::{Value, json};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub fn json(status: &Status) -> Value {
     let (mode, limit) = match status.state {
@@ -83,4 +84,44 @@ pub fn time(time: Duration) -> String {
         1..60 => format!("{:.1}s", time.as_secs_f64()),
         seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
     }
+}
+
+/// A lock's name, state, time left, waiters and holder.
+pub fn row(lock: &Status) -> [String; 5] {
+    let left = lock.remaining.map_or("-".into(), time);
+    let holder = if lock.state == State::Free { "-".into() } else { holders(lock) };
+    [printable(&lock.name), state(lock), left, lock.waiters.to_string(), holder]
+}
+
+/// A longer cell pushes the rest of its own row along, instead of widening every row.
+pub const WIDEST_COLUMN: usize = 48;
+
+/// The lines of a table, its heading first.
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Vec<String> {
+    let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(rows).collect();
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(|column| widest(column).min(WIDEST_COLUMN));
+    let line = |row: &[String; N]| {
+        let pad = |(cell, width): (&String, usize)| {
+            format!("{cell}{:1$}  ", "", width.saturating_sub(cell.width()))
+        };
+        row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+/// As much of `text` as fits in `columns`.
+pub fn clip(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.into();
+    }
+    let mut used = 0;
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used < columns
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
 }

@@ -1,16 +1,22 @@
 //! The subcommands, a file each.
 
 mod acquire;
+mod bench;
 mod break_lock;
 mod demo;
+mod doctor;
 mod eval;
+mod exporter;
 mod extend;
 mod ledger;
 mod list;
+mod manual;
 mod release;
 mod run;
 mod sale;
+mod slowlog;
 mod status;
+mod top;
 
 use crate::backend::Backend;
 use crate::exit::Outcome;
@@ -39,6 +45,20 @@ pub enum Command {
     Ledger(ledger::Ledger),
     /// Watch a crowd race for a small stock; it needs no server
     Demo(demo::Demo),
+    /// Check whether the server is fit for locks, and say how to mend it
+    Doctor(doctor::Doctor),
+    /// Watch holders, queues and rates, live
+    Top(top::Top),
+    /// Show the script calls that held a server up
+    Slowlog(slowlog::Slowlog),
+    /// Serve Prometheus metrics about the servers and their locks
+    Exporter(exporter::Exporter),
+    /// Measure how fast locks are on this backend; it puts the server under load
+    Bench(bench::Bench),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Print the man page
+    Man(manual::Man),
 }
 
 impl Command {
@@ -55,6 +75,13 @@ impl Command {
             Self::Sale(command) => command.execute(backend).await,
             Self::Ledger(command) => command.execute(backend).await,
             Self::Demo(command) => command.execute(backend).await,
+            Self::Doctor(command) => command.execute(backend).await,
+            Self::Top(command) => command.execute(backend).await,
+            Self::Slowlog(command) => command.execute(backend).await,
+            Self::Exporter(command) => command.execute(backend).await,
+            Self::Bench(command) => command.execute(backend).await,
+            Self::Completions(command) => command.execute(),
+            Self::Man(command) => command.execute(),
         }
     }
 }

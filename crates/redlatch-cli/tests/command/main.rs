@@ -4,11 +4,16 @@
 
 mod atomic;
 mod backends;
+mod doctor;
+mod exporter;
 mod family;
 mod job;
 mod lease;
+mod monitoring;
 mod nested;
 mod operators;
 mod run;
 mod support;
 mod terminal;
+mod tools;
+mod top;
