@@ -42,6 +42,7 @@ pub fn declare() -> ext_php_rs::error::Result<()> {
             resize(self, name, limit);
             script(self, source, name = null, atomic = false, repeatable = false);
             kill_script(url);
+            metrics();
             sale(self, name);
             ledger(self, name);
         }
@@ -184,6 +185,10 @@ impl Client {
 
     fn kill_script(url: Secret) -> Outcome<bool> {
         Ok(blocking::Client::kill_script(url.0)?)
+    }
+
+    fn metrics() -> Outcome<String> {
+        Ok(crate::metrics::text()?)
     }
 
     fn sale(&self, name: Bytes) -> Outcome<Sale> {

@@ -9,6 +9,7 @@ mod exceptions;
 mod fork;
 mod lease;
 mod ledger;
+mod metrics;
 mod module;
 mod options;
 mod pool;

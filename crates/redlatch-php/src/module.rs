@@ -23,6 +23,7 @@ pub fn get_module(module: ModuleBuilder) -> ModuleBuilder {
 extern "C" fn start(_kind: i32, _module: i32) -> i32 {
     startup_guard(|| {
         fork::watch();
+        crate::metrics::start();
         engine::on_fiber_end(request::end_fiber);
         exceptions::declare()?;
         client::declare()?;

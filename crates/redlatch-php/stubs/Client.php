@@ -239,6 +239,11 @@ final class Client
     {
     }
 
+    /** Prometheus text for the locks, sales and ledgers of all the workers of this FPM master. */
+    public static function metrics(): string
+    {
+    }
+
     /** The sale of this name, which need not exist yet. */
     public function sale(string $name): Sale
     {

@@ -96,6 +96,26 @@ final class FpmTest extends TestCase
         $this->assertStringContainsString('relative', $this->request('Redlatch\Client::connect("local:locks");'));
     }
 
+    public function testMetricsAreSummedOverWorkersThatComeAndGo(): void
+    {
+        $fpm = new Fpm();
+        $request = fn (string $code) => $fpm->request(Stage::script($code, $this->name));
+        // Each worker uses 60 groups of its own, and is then killed.
+        foreach (['a', 'b'] as $worker) {
+            $request('$client->synchronized("order:payment:$name", fn () => usleep(20000));
+                foreach (range(10, 69) as $n) $client->synchronized("' . $worker . '$n:$name", fn () => 0);
+                posix_kill(getmypid(), 9);');
+        }
+        $text = $request('echo Redlatch\Client::metrics();') . "\n";
+        $has = fn (string $sample) => $this->assertStringContainsString("redlatch_$sample\n", $text);
+        $has('acquires_total{group="order:payment",outcome="acquired"} 2');
+        $has('hold_seconds_bucket{group="order:payment",le="0.01"} 0');
+        $has('hold_seconds_bucket{group="order:payment",le="600"} 2');
+        $has('hold_seconds_count{group="order:payment"} 2');
+        $has('acquires_total{group="other",outcome="acquired"} 21');
+        $this->assertSame(101, preg_match_all('/^redlatch_acquires_total/m', $text));
+    }
+
     private function request(string $code): string
     {
         return self::$fpm->request(Stage::script($code, $this->name));
