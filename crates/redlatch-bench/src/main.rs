@@ -6,6 +6,7 @@
 mod atomic;
 mod harness;
 mod lock;
+mod operations;
 mod server;
 
 use clap::Parser;
@@ -34,6 +35,8 @@ const SCENARIOS: &[Scenario] = &[
     ("latency", atomic::latency::published),
     ("ceiling", atomic::latency::ceiling),
     ("growth", atomic::growth::run),
+    ("metrics", operations::metrics),
+    ("scan", operations::scan),
 ];
 
 /// Benchmarks Redlatch beside its peers
@@ -54,6 +57,9 @@ struct Options {
     /// Acts as the other process of the `local` scenario, on this file
     #[arg(long, hide = true)]
     partner: Option<std::path::PathBuf>,
+    /// Acts as one turn of the `metrics` scenario: RECORDER TASKS URL
+    #[arg(long, hide = true, num_args = 3)]
+    metered: Vec<String>,
 }
 
 fn main() {
@@ -62,6 +68,9 @@ fn main() {
         return lock::local::partner(file);
     }
     let bench = Bench::new(options.time, options.rounds.into(), options.settings);
+    if let [recorder, tasks, url] = &options.metered[..] {
+        return operations::metered_turn(&bench, recorder, tasks.parse().unwrap(), url);
+    }
     for (name, run) in SCENARIOS {
         if options.scenarios.is_empty() || options.scenarios.iter().any(|wanted| wanted == name) {
             run(&bench);

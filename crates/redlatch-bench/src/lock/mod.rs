@@ -5,6 +5,6 @@ pub mod deployments;
 pub mod held;
 pub mod local;
 pub mod permits;
-mod sides;
+pub mod sides;
 pub mod takeover;
 pub mod uncontended;
