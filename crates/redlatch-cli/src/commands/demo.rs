@@ -101,6 +101,8 @@ impl Demo {
             while let number = next.replace(next.get() + 1)
                 && number < requests
             {
+                // The embedded engine can answer at once, and one buyer must not starve the rest.
+                tokio::task::yield_now().await;
                 let sent = Instant::now();
                 let outcome = sale.reserve(Order::new(format!("buyer-{}", number / 2))).await?;
                 let tally = &mut *tally.borrow_mut();

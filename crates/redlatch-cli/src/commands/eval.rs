@@ -119,6 +119,9 @@ fn read(file: &Path) -> io::Result<Vec<u8>> {
     if input.take(LONGEST_FILE + 1).read_to_end(&mut source)? as u64 > LONGEST_FILE {
         return Err(io::Error::other("it is over 8 MiB long"));
     }
+    if source.trim_ascii().is_empty() {
+        return Err(io::Error::other("it is empty"));
+    }
     if source.contains(&0) {
         return Err(io::Error::other("it holds NUL bytes, as UTF-16 does; save it as UTF-8"));
     }

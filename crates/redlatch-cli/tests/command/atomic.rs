@@ -101,6 +101,7 @@ fn eval_splits_keys_from_arguments_at_a_comma() {
     assert_eq!(lines, "[\"a\", \"b\"]\n[\"-1\", \",\"]\n\\u{1b}[2J\n7\n");
     assert_eq!(site.redlatch("eval x.lua , 1 --json").json()["result"][1], json!(["1"]));
     site.redlatch("eval x.lua a, 1").exits(2).says("a space on each side");
+    site.redlatch("eval -").exits(2).says("it is empty");
     site.redlatch("eval y.lua").exits(2).says("cannot use \"y.lua\"");
     assert_eq!(site.shell("echo 'return 1' | redlatch eval -").output(), "1\n");
 }
