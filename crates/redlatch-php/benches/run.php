@@ -118,12 +118,13 @@ $memory = function (): void {
         try { $again = $client->lock("kept $name", ttl: 0); } catch (Redlatch\InvalidException) { echo getmypid(); }');
     touch($script, time() - 60);
     $worker = $fpm->request($script);
-    echo "\n### One FPM worker, two locks a request\n\n| requests | resident KiB |\n|---:|---:|\n";
+    echo "\n### One FPM worker, two locks a request\n\n| requests | own memory, KiB |\n|---:|---:|\n";
     for ($count = 1; $count <= 100_000; $count++) {
         $fpm->request($script) === $worker || throw new RuntimeException('The request failed, or the worker changed.');
         if (in_array($count, [1000, 10_000, 50_000, 100_000], true)) {
-            preg_match('/VmRSS:\s*(\d+)/', file_get_contents("/proc/$worker/status"), $resident);
-            printf("| %s | %s |\n", number_format($count), number_format((int) $resident[1]));
+            // Not the resident size, in which pages of files that the kernel drops could hide a leak.
+            preg_match_all('/(?:RssAnon|VmSwap):\s*(\d+)/', file_get_contents("/proc/$worker/status"), $sizes);
+            printf("| %s | %s |\n", number_format($count), number_format(array_sum($sizes[1])));
         }
     }
 };
