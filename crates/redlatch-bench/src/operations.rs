@@ -14,7 +14,7 @@ use crate::lock::sides::rate;
 /// A recorder cannot be taken out again, so each turn is a process of its own.
 pub fn metrics(bench: &Bench) {
     let url = bench.url(&bench.server().url());
-    drop(bench.client(&url));
+    drop(bench.client(&bench.server().url()));
     for tasks in ["256", "1"] {
         let turn = |recorder| {
             let mut process = Command::new(std::env::current_exe().unwrap());
