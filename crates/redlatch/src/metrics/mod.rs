@@ -1,4 +1,4 @@
-//! What the library reports through the [`metrics`](::metrics) facade.
+//! What the library reports through the `metrics` facade.
 //!
 //! Install a global recorder, before or after connecting, and every client reports to it. Handles
 //! are kept for the life of the process, so do not give the recorder an idle timeout. With no
