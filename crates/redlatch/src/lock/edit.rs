@@ -6,17 +6,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::acquire::{self, Patience, Vigil, denied};
+use super::acquire::{Patience, denied};
 use super::answer::Denial;
 use super::deadline::{Ttl, trusted_until};
 use super::grant::{Grant, Name, State};
 use super::keeper;
 use super::ops::Action;
 use super::record::Mode;
+use super::redlock;
 use super::release::Hold;
 use super::request::Options;
 use super::site::{Proof, Site, Vote};
 use super::token::Token;
+use super::vigil::Vigil;
 use crate::backend::persist;
 use crate::client::{Client, Core};
 use crate::error::{Error, Loss, Result};
@@ -96,7 +98,7 @@ pub(super) async fn upgrade(core: &Core, grant: &Arc<Grant>) -> Result<()> {
         let fence = send(core, grant, Action::Upgrade, 0).await?.fence;
         if core.lane.single().is_none() {
             let until = Moment::now() + core.config.timeout;
-            let sealed = persist(until, || acquire::seal(core, grant, fence)).await;
+            let sealed = persist(until, || redlock::seal(core, grant, fence)).await;
             sealed.map_err(|failure| core.lane.error(failure))?;
         }
         change(core, grant, |state, _| (state.mode, state.fence) = (Mode::Exclusive, fence))
@@ -155,7 +157,7 @@ pub(super) async fn resume(
         let until = Moment::now() + core.config.timeout;
         let resume = || async {
             let vote = attempt(core, &grant, Action::Resume, options.first_millis()).await?;
-            acquire::sealed(core, &grant, vote).await
+            redlock::sealed(core, &grant, vote).await
         };
         let vote = persist(until, resume).await;
         match (vote.map_err(|failure| core.lane.unavailable(failure))?, patience) {
