@@ -14,7 +14,7 @@ local QUEUE, BEATS = KEYS[5], KEYS[6]
 local LAPSE = 3000
 
 local queue = { drop = nil, tail = nil, join = nil, save = nil, head = nil, tell = nil }
-local last_ticket
+local last_ticket, returned = nil, 0
 
 function queue.drop(entry)
   call('ZREM', QUEUE, entry)
@@ -27,10 +27,12 @@ function queue.tail()
   return last_ticket
 end
 
--- Puts `entry` in the queue, or keeps it there, and returns its ticket. A waiter that has been in it
--- brings its first ticket; a newcomer brings 0.
-function queue.join(entry, ticket, listens)
-  local now, is_new = server.now(), ticket == 0
+-- Puts `entry` in the queue, or keeps it there, and returns its ticket. `place` is 'l' if it listens
+-- or else 'p', then its first ticket, or 0 for a newcomer.
+function queue.join(entry, place)
+  local now, ticket, listens = server.now(), sub(place, 2) + 0, sub(place, 1, 1) == 'l'
+  local is_new = ticket == 0
+  returned = returned + (is_new and 0 or 1)
   if is_new then
     last_ticket = math.max(now * 1000, queue.tail() + 1)
     ticket = last_ticket
@@ -44,6 +46,13 @@ end
 
 -- Call it after the joins. The queue then expires with the last of its entries.
 function queue.save()
+  if returned > 0 then
+    -- Lapsed waiters would otherwise pile up behind a live one.
+    local before, limit = format('(%d', server.now() * 2), format('%d', returned + 8)
+    for _, entry in ipairs(call('ZRANGEBYSCORE', BEATS, '-inf', before, 'LIMIT', '0', limit)) do
+      queue.drop(entry)
+    end
+  end
   local lapse = format('%d', LAPSE)
   call('PEXPIRE', QUEUE, lapse)
   call('PEXPIRE', BEATS, lapse)

@@ -16,20 +16,24 @@ local count = #args / 3 - 1
 -- A waiter asks again within this many ms anyway.
 local HEARTBEAT = 800
 
--- A newcomer behind an exclusive holder that is already marked has only to join.
-if count == 1 and args[6] == 'l0' then
-  local value = redis.pcall('GET', KEYS[2])
-  local token = type(value) == 'string' and string.match(value, '^rl1:(%x+):xq')
-  local expiry = token and token ~= sub(args[4], 27, 58) and call('PTTL', KEYS[2])
-  if expiry and expiry >= HEARTBEAT then
-    local ticket = queue.join(args[4], 0, true)
-    queue.save()
-    return { { 'busy', ticket, expiry, value } }
+-- Behind an exclusive holder that is already marked, waiters have only to join or keep their places.
+local value = redis.pcall('GET', KEYS[2])
+local holders_token = type(value) == 'string' and string.match(value, '^rl1:(%x+):xq')
+for i = 1, count do
+  holders_token = args[3 * i + 3] ~= '' and sub(args[3 * i + 1], 27, 58) ~= holders_token and holders_token
+end
+local time_left = holders_token and call('PTTL', KEYS[2])
+if time_left and time_left >= HEARTBEAT then
+  local reply = { false }
+  for i = 1, count do
+    reply[2 * i], reply[2 * i + 1] = i, { 'busy', queue.join(args[3 * i + 1], args[3 * i + 3]), time_left, value }
   end
+  queue.save()
+  return reply
 end
 
 local server, holder, lock = require('server'), require('holder'), require('lock')
-local holders, tickets, tokens, calling, joins = {}, {}, {}, {}, 0
+local holders, tickets, tokens, calling, has_joined = {}, {}, {}, {}, false
 for i = 1, count do
   local h = holder.parse(sub(args[3 * i + 1], 23))
   holders[i], tokens[i], tickets[i] = h, h.token, args[3 * i + 3] ~= '' and sub(args[3 * i + 3], 2) + 0
@@ -42,21 +46,13 @@ if lock.group then
 end
 
 local function join(i)
-  joins = joins + 1
-  tickets[i] = queue.join(args[3 * i + 1], tickets[i], sub(args[3 * i + 3], 1, 1) == 'l')
+  tickets[i], has_joined = queue.join(args[3 * i + 1], args[3 * i + 3]), true
 end
 
 -- Those that had a place take it again before anyone is admitted.
 for i = 1, count do
   if tickets[i] and tickets[i] > 0 and not lock.find(tokens[i]) and not lock.disagrees(holders[i], true) then
     join(i)
-  end
-end
-if joins > 0 then
-  -- Lapsed waiters would otherwise pile up behind a live one.
-  local before, limit = string.format('(%d', server.now() * 2), string.format('%d', joins + 8)
-  for _, entry in ipairs(call('ZRANGEBYSCORE', KEYS[6], '-inf', before, 'LIMIT', '0', limit)) do
-    queue.drop(entry)
   end
 end
 if lock.mode ~= 'x' then
@@ -98,7 +94,7 @@ for i = 1, count do
     reply[#reply + 1] = answer
   end
 end
-if joins > 0 then
+if has_joined then
   queue.save()
   lock.mark = 'q'
 end

@@ -19,6 +19,9 @@ use crate::host::{self, Moment};
 
 /// Members in one request. More would hold up the server's other clients and gain little.
 const BATCH: usize = 128;
+/// This many go out without waiting for more, so that the server works on them while the callers
+/// behind get ready.
+const ENOUGH: usize = 64;
 /// Members of one kind that may wait for one node. Beyond it, callers back off.
 const BACKLOG: usize = 1 << 16;
 
@@ -127,6 +130,7 @@ impl Batcher {
             let has_room = match queue.senders {
                 0 => true,
                 1 => !M::CONFIRM || self.backend.is_final(slot),
+                2 | 3 => queue.waiting.len().is_multiple_of(ENOUGH),
                 _ => false,
             };
             queue.senders += usize::from(has_room);
@@ -241,10 +245,15 @@ impl<M: Member> Sender<M> {
     }
 
     async fn send_all(mut self) {
+        let mut last = 0;
         loop {
-            // Callers that are ready to run join this batch instead of waiting for the next.
-            tokio::task::yield_now().await;
+            let waiting = |queue: &mut Queue<M>| queue.waiting.len();
+            if last < ENOUGH / 2 && self.batcher.with_queue(self.shard, waiting) < ENOUGH {
+                // Callers that are ready to run join this batch instead of waiting for the next.
+                tokio::task::yield_now().await;
+            }
             let Some(batch) = self.batcher.with_queue(self.shard, Self::next_batch) else { break };
+            last = batch.len();
             self.send(batch).await;
         }
         self.role = Role::Done;
