@@ -88,7 +88,11 @@ mod tests {
                 files.insert(format!("{}/{}", dir.display(), path.file_stem().unwrap().display()));
             }
         }
-        files.retain(|name| !name.starts_with("include/"));
-        assert_eq!(Lua::all().map(|it| it.name.to_string()).collect::<BTreeSet<_>>(), files);
+        // Includes, and the wrappers of users' scripts, are never called by themselves.
+        let is_called =
+            |name: &String| !name.starts_with("include/") && !name.starts_with("script/");
+        files.retain(is_called);
+        let listed = Lua::all().map(|it| it.name.to_string()).filter(is_called);
+        assert_eq!(listed.collect::<BTreeSet<_>>(), files);
     }
 }
