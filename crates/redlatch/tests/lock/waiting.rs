@@ -70,24 +70,22 @@ fn waiters_take_turns_where_the_acl_forbids_channels() {
 #[test]
 fn a_handoff_wakes_one_waiter_and_skips_the_calls_that_would_fail() {
     let stage = Stage::new();
-    // A heartbeat, or the claim that follows a long wait, carries a ticket and is not counted.
-    let join = Match::script("lock/wait").and(Match::when(|words| words.ends_with(&[b"l0"])));
-    let others = ["lock/leave", "lock/acquire", "lock/release"].map(Match::script);
-    let counters: Vec<_> =
-        [join].into_iter().chain(others).map(|kind| stage.proxy.count(kind)).collect();
-    let counts = || counters.iter().map(|counter| counter.get()).collect::<Vec<_>>();
+    let [acquires, leaves, releases] = ["lock/acquire", "lock/leave", "lock/release"]
+        .map(|script| stage.proxy.count(Match::script(script)));
+    // Gives the batched acquires sent before joining. A claim after a long wait is one too.
     let take_turn = || {
-        let holder = stage.direct.lock("x").acquire().unwrap();
+        let (holder, before) = (stage.direct.lock("x").acquire().unwrap(), acquires.get());
         let waiter = stage.enqueue(stage.client.lock("x"));
+        let tries = acquires.get() - before;
         holder.release().unwrap();
         waiter.join().unwrap().release().unwrap();
+        tries
     };
 
-    take_turn();
-    assert_eq!(counts(), [1, 1, 1, 0]);
+    assert_eq!(take_turn(), 1);
     stage.server.query::<()>(&["CONFIG", "RESETSTAT"]);
-    take_turn();
-    assert_eq!(counts(), [2, 2, 1, 0]);
+    assert_eq!(take_turn(), 0);
+    assert_eq!((leaves.get(), releases.get()), (2, 0));
     assert!(
         stage
             .server
