@@ -156,6 +156,9 @@ fn a_clusters_dead_node_hides_only_its_own_locks() {
     cluster.nodes[dead].kill();
     exporter.shows("node_up", &cluster.nodes[dead].address(), 0.0);
     assert_eq!(exporter.shows("locks_held", "job", left as f64).sum("up", ""), Some(0.0));
+    for _ in 0..3 {
+        assert_eq!(exporter.scrape().sum("up", ""), Some(0.0));
+    }
 }
 
 #[test]

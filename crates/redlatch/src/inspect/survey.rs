@@ -50,6 +50,8 @@ pub struct Locks {
 
 #[derive(Default)]
 struct Scan {
+    /// A cluster's node that the scan passed over, and that has not answered since.
+    skipped: Option<usize>,
     cursor: Cursor,
     /// When the pass under way began; `None` if it has had to skip a node.
     began: Option<Moment>,
@@ -124,6 +126,13 @@ impl Survey {
         scan: &mut Scan,
     ) -> (Vec<Vec<u8>>, Option<Error>) {
         let (patience, mut found) = (self.config.patience(), Vec::new());
+        // The scan may not come to that node in this look, and must not pass for whole meanwhile.
+        let mut still_down = None;
+        if let Some(node) = scan.skipped {
+            let step = client.scan_locks(server, Cursor { node, at: 0 }, &self.pattern, false);
+            still_down = step.await.err();
+            scan.skipped.take_if(|_| still_down.is_none());
+        }
         let until = Moment::now() + patience;
         if scan.cursor == Cursor::default() {
             scan.began = Some(Moment::now());
@@ -145,6 +154,7 @@ impl Survey {
                 Err(error) => {
                     let is_second = problem.replace(error).is_some();
                     let is_cluster = client.core().lane.backends().any(|it| it.has_slots());
+                    scan.skipped = is_cluster.then_some(scan.cursor.node);
                     let node = if is_cluster { scan.cursor.node + 1 } else { 0 };
                     (scan.cursor, scan.began) = (Cursor { node, at: 0 }, None);
                     if is_second || !is_cluster {
@@ -153,7 +163,7 @@ impl Survey {
                 }
             }
         }
-        (found, problem)
+        (found, problem.or(still_down))
     }
 
     /// Asks about every known name, and forgets those that are free or get no answer.
