@@ -5,6 +5,10 @@
 # shellcheck disable=SC2034
 php_build_packages=(cc:build-essential php:php-cli php-config:php-dev :libclang-dev)
 
+# What the extension is tested with and compared with.
+# shellcheck disable=SC2034
+php_peer_packages=(:php-fpm :php-redis :php-symfony-lock :php-laravel-framework)
+
 # need COMMAND:PACKAGE...
 # Installs the Debian package of each command that is missing. Without apt, names them and fails.
 # A package that has no command is written :PACKAGE, and is looked for only where there is apt.

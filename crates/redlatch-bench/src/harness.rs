@@ -1,7 +1,8 @@
 //! Runs sides in turn, and prints what they reach.
 
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use redlatch::Client;
@@ -9,12 +10,19 @@ use redlatch_testkit::Server;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
+use crate::Options;
+use crate::charts::Drawn;
+use crate::targets::{Goal, Target};
+
 pub struct Bench {
     /// What `#[tokio::main]` gives: a worker for each core.
     pub runtime: Runtime,
     pub time: Duration,
+    pub only: Vec<String>,
+    pub targets: Mutex<Vec<Target>>,
     rounds: usize,
     settings: String,
+    charts: Option<PathBuf>,
     server: OnceLock<Server>,
 }
 
@@ -32,10 +40,32 @@ pub trait Worker: Send + 'static {
 }
 
 impl Bench {
-    pub fn new(time: Duration, rounds: usize, settings: String) -> Self {
-        let shown = if settings.is_empty() { "default settings" } else { &settings };
+    pub fn new(options: &Options) -> Self {
+        let Options { time, rounds, settings, .. } = options;
+        let shown = if settings.is_empty() { "default settings" } else { settings };
         println!("Median of {rounds} turns of {time:?}; {shown}.");
-        Self { runtime: Runtime::new().unwrap(), time, rounds, settings, server: OnceLock::new() }
+        Self {
+            runtime: Runtime::new().unwrap(),
+            time: *time,
+            only: options.only.clone(),
+            targets: Mutex::default(),
+            rounds: usize::from(*rounds),
+            settings: settings.clone(),
+            charts: options.charts.clone(),
+            server: OnceLock::new(),
+        }
+    }
+
+    pub fn target(&self, name: &str, reached: f64, goal: Goal) {
+        self.targets.lock().unwrap().push(Target { name: name.into(), reached, goal });
+    }
+
+    /// Has `draw` make the chart called `name`, if charts were asked for.
+    pub fn chart(&self, name: &str, draw: impl FnOnce(&Path) -> Drawn) {
+        if let Some(dir) = &self.charts {
+            std::fs::create_dir_all(dir).unwrap();
+            draw(&dir.join(name).with_extension("svg")).unwrap();
+        }
     }
 
     /// A plain server that scenarios share, so that its grace period is waited out once.
@@ -87,8 +117,9 @@ impl Bench {
         (self.runtime.block_on(tasks.join_all()), elapsed)
     }
 
-    /// Prints a table of each side's medians, and how the first side's first figure compares.
-    pub fn compare(&self, title: &str, columns: &[&str], sides: &[Side<'_>]) {
+    /// Prints a table of each side's medians, and how the first side's first figure compares. It
+    /// gives the medians, by side and column.
+    pub fn compare(&self, title: &str, columns: &[&str], sides: &[Side<'_>]) -> Vec<Vec<f64>> {
         let turn = |Side(_, turn): &Side<'_>| turn();
         let rounds: Vec<Vec<_>> =
             (0..self.rounds).map(|_| sides.iter().map(turn).collect()).collect();
@@ -102,7 +133,16 @@ impl Bench {
                 (0..columns.len()).map(|column| number(figure(n, column))).collect();
             println!("| {name} | {} | {:.2} |", figures.join(" | "), figure(0, 0) / figure(n, 0));
         }
+        let row = |side| (0..columns.len()).map(|column| figure(side, column)).collect();
+        (0..sides.len()).map(row).collect()
     }
+}
+
+/// A file that was built with this program.
+pub fn built(name: &str) -> PathBuf {
+    let path = std::env::current_exe().unwrap().with_file_name(name);
+    assert!(path.exists(), "{} is missing; run the benchmark with scripts/bench", path.display());
+    path
 }
 
 /// Prints figures that have no other side.
@@ -119,7 +159,7 @@ pub fn percentile(samples: &mut [f64], share: f64) -> f64 {
     samples[((samples.len() - 1) as f64 * share).round() as usize]
 }
 
-fn number(figure: f64) -> String {
+pub fn number(figure: f64) -> String {
     match figure.abs() {
         10_000.0.. => format!("{:.1}k", figure / 1000.0),
         100.0.. => format!("{figure:.0}"),

@@ -4,10 +4,15 @@
 //! tables show the median of the rounds.
 
 mod atomic;
+mod charts;
+mod command;
 mod harness;
 mod lock;
+mod matrix;
 mod operations;
+mod php;
 mod server;
+mod targets;
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
@@ -37,6 +42,10 @@ const SCENARIOS: &[Scenario] = &[
     ("growth", atomic::growth::run),
     ("metrics", operations::metrics),
     ("scan", operations::scan),
+    ("command", command::run),
+    ("php", php::locks),
+    ("fpm", php::memory),
+    ("matrix", matrix::run),
 ];
 
 /// Benchmarks Redlatch beside its peers
@@ -45,15 +54,21 @@ struct Options {
     /// What to run [default: all]
     #[arg(value_parser = PossibleValuesParser::new(SCENARIOS.iter().map(|scenario| scenario.0)))]
     scenarios: Vec<String>,
-    /// The length of one side's turn
+    /// The length of one side's turn; a cell of the matrix gets an eighth of it
     #[arg(long, default_value = "2s", value_parser = redlatch::parse_duration)]
     time: std::time::Duration,
     /// The turns that each side gets
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// URL settings for Redlatch, such as grace=0 [default: none]
     #[arg(long, default_value = "", hide_default_value = true)]
     settings: String,
+    /// Time only the cells of the matrix whose "BACKEND / FEATURE / INTERFACE" has this text
+    #[arg(long, value_name = "TEXT")]
+    only: Vec<String>,
+    /// Draw the charts in this directory
+    #[arg(long, value_name = "DIR")]
+    charts: Option<std::path::PathBuf>,
     /// Acts as the other process of the `local` scenario, on this file
     #[arg(long, hide = true)]
     partner: Option<std::path::PathBuf>,
@@ -67,7 +82,7 @@ fn main() {
     if let Some(file) = &options.partner {
         return lock::local::partner(file);
     }
-    let bench = Bench::new(options.time, options.rounds.into(), options.settings);
+    let bench = Bench::new(&options);
     if let [recorder, tasks, url] = &options.metered[..] {
         return operations::metered_turn(&bench, recorder, tasks.parse().unwrap(), url);
     }
@@ -76,4 +91,5 @@ fn main() {
             run(&bench);
         }
     }
+    targets::rank(&bench);
 }

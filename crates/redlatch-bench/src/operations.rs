@@ -10,6 +10,7 @@ use redlatch_testkit::Server;
 
 use crate::harness::{Bench, report, side};
 use crate::lock::sides::rate;
+use crate::targets::Goal;
 
 /// A recorder cannot be taken out again, so each turn is a process of its own.
 pub fn metrics(bench: &Bench) {
@@ -23,11 +24,13 @@ pub fn metrics(bench: &Bench) {
             assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             [String::from_utf8(output.stdout).unwrap().lines().last().unwrap().parse().unwrap()]
         };
-        bench.compare(
+        let rates = bench.compare(
             &format!("Lock and unlock with a recorder, {tasks} at once"),
             &["per second"],
             &[side("Prometheus recorder", || turn("prometheus")), side("None", || turn("none"))],
         );
+        let target = format!("with a recorder ÷ without, {tasks} at once");
+        bench.target(&target, rates[0][0] / rates[1][0], Goal::AtLeast(0.9));
     }
 }
 
@@ -56,9 +59,8 @@ pub fn scan(bench: &Bench) {
     let server = Server::builder().args(["--slowlog-log-slower-than", "100"]).start();
     server.query::<()>(&["EVAL", FILL, "0"]);
     server.query::<()>(&["CONFIG", "SET", "slowlog-max-len", "100000"]);
-    let url = format!("{}?grace=0", server.url());
-    let config: redlatch::Config = url.parse().unwrap();
-    let client = bench.runtime.block_on(redlatch::Client::connect(config.clone())).unwrap();
+    let config: redlatch::Config = bench.url(&server.url()).parse().unwrap();
+    let client = bench.client(&server.url());
     for n in 0..LOCKS {
         let lock = client.lock(format!("order:{n}")).ttl(Duration::from_secs(600));
         bench.runtime.block_on(lock.acquire()).unwrap().detach().unwrap();

@@ -17,6 +17,8 @@ pub enum Rule {
     BrokenAnswer,
     /// Stock or money is not conserved.
     Unbalanced,
+    /// The clients or the servers use more and more.
+    Growth,
 }
 
 #[derive(Debug)]
@@ -30,6 +32,7 @@ fn violations(history: &[Event]) -> Vec<Violation> {
     let mut by_name = BTreeMap::<&str, Vec<&Lease>>::new();
     leases(history).for_each(|lease| by_name.entry(&lease.name).or_default().push(lease));
     let mut found = crate::trade::check::violations(history);
+    found.extend(crate::soak::violations(history));
     for leases in by_name.values_mut() {
         leases.sort_by_key(|lease| lease.from);
         found.extend(overlaps(leases).into_iter().chain(falling_fences(leases)));
@@ -95,7 +98,7 @@ pub fn recovery(history: &[Event], fault: &Fault) -> Option<Duration> {
                     *from = lease.from.min(*from);
                 }
             }
-            Event::Fault(_) | Event::Answer(_) | Event::Books(_) => {}
+            Event::Fault(_) | Event::Answer(_) | Event::Usage(_) | Event::Books(_) => {}
         }
     }
     let last = subjects.iter().try_fold(fault.healed, |last, it| Some(last.max(*first.get(it)?)));
@@ -126,6 +129,7 @@ pub fn report(histories: &[(String, Vec<Event>)]) -> bool {
         }
         all.extend(found);
     }
+    histories.iter().for_each(|(deployment, history)| crate::soak::report(deployment, history));
     let histories = || histories.iter().map(|(_, history)| history);
     let leases = || histories().flat_map(|history| leases(history));
     let count = |rule| all.iter().filter(|violation| violation.rule == rule).count();

@@ -22,6 +22,14 @@ pub const SHARED_NAMES: [&str; 4] = ["long", "}hot{", "{read}write", "semaphore"
 /// How often a holder looks at its lease. A shorter overlap could go unseen.
 const GLANCE: Duration = Duration::from_millis(5);
 
+/// What a client does beside contending for locks.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, Debug)]
+pub enum Load {
+    Locks,
+    Trade,
+    Churn,
+}
+
 /// One task's way of using one name.
 struct Habit {
     name: String,
@@ -47,7 +55,7 @@ fn habits(client: usize, url: &str) -> Vec<Habit> {
     habits
 }
 
-pub fn run(number: usize, url: &str, seed: u64, trade: bool) -> io::Result<()> {
+pub fn run(number: usize, url: &str, seed: u64, load: Load) -> io::Result<()> {
     let (running, stopped) = watch::channel(());
     std::thread::spawn(move || {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
@@ -61,11 +69,15 @@ pub fn run(number: usize, url: &str, seed: u64, trade: bool) -> io::Result<()> {
             follow(habit, number, &client, rng, stopped.clone())
         });
         let locks = join_all(tasks);
-        let deals = join_all((0..if trade { 3 } else { 0 }).map(|task| {
+        let deals = join_all((0..if load == Load::Trade { 3 } else { 0 }).map(|task| {
             let rng = StdRng::from_rng(&mut seeds);
             crate::trade::run(format!("{number}.{task}"), &client, rng, stopped.clone())
         }));
-        let (locks, deals) = tokio::join!(locks, deals);
+        let churn = join_all((0..if load == Load::Churn { 2 } else { 0 }).map(|task| {
+            let rng = StdRng::from_rng(&mut seeds);
+            crate::soak::churn::run(format!("{number}.{task}"), url, &client, rng, stopped.clone())
+        }));
+        let (locks, deals, _) = tokio::join!(locks, deals, churn);
         locks.into_iter().chain(deals).collect()
     })
 }

@@ -10,6 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 
+use crate::client::Load;
 use crate::history::Event;
 
 #[derive(Default)]
@@ -19,11 +20,11 @@ pub struct Crowd {
 }
 
 impl Crowd {
-    pub fn add(&mut self, url: &str, seed: u64, trade: bool) -> io::Result<()> {
+    pub fn add(&mut self, url: &str, seed: u64, load: Load) -> io::Result<()> {
         let number = self.clients.len();
         let mut child = Command::new(std::env::current_exe()?)
             .args(["client", &number.to_string(), url, &seed.to_string()])
-            .args(trade.then_some("--trade"))
+            .arg(format!("{load:?}").to_lowercase())
             // If this process dies, a client that it left frozen gets SIGHUP.
             .process_group(0)
             .stdin(Stdio::piped())
@@ -42,6 +43,10 @@ impl Crowd {
 
     pub fn size(&self) -> usize {
         self.clients.len()
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.clients.iter().map(|(child, _)| child.id())
     }
 
     pub fn signal(&self, client: usize, signal: Signal) {

@@ -9,6 +9,7 @@ use std::{fs, io};
 use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
 
+use crate::soak::Usage;
 use crate::trade::Answer;
 use crate::trade::books::Books;
 
@@ -25,6 +26,7 @@ pub enum Event {
     Lease(Lease),
     Fault(Fault),
     Answer(Answer),
+    Usage(Usage),
     /// The sale and the ledger at the end.
     Books(Books),
 }

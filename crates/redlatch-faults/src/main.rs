@@ -9,6 +9,7 @@ mod crowd;
 mod deployments;
 mod history;
 mod run;
+mod soak;
 mod trade;
 
 use std::path::PathBuf;
@@ -34,8 +35,8 @@ enum Command {
         number: usize,
         url: String,
         seed: u64,
-        #[arg(long)]
-        trade: bool,
+        #[arg(value_enum)]
+        load: client::Load,
     },
 }
 
@@ -44,8 +45,8 @@ fn main() -> ExitCode {
         Command::Run(options) => run::run(&options),
         Command::Check { file } => history::load(&file)
             .map(|history| check::report(&[(file.display().to_string(), history)])),
-        Command::Client { number, url, seed, trade } => {
-            client::run(number, &url, seed, trade).map(|()| true)
+        Command::Client { number, url, seed, load } => {
+            client::run(number, &url, seed, load).map(|()| true)
         }
     };
     match outcome {

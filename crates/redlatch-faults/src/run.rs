@@ -11,10 +11,11 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::check::{self, RECOVERY_LIMIT};
-use crate::client::TTL;
+use crate::client::{Load, TTL};
 use crate::crowd::Crowd;
 use crate::deployments::{self, Deployment, Scene, USERS};
 use crate::history::{self, Event, Fault};
+use crate::soak::Usage;
 use crate::trade::books;
 
 #[derive(clap::Args)]
@@ -32,6 +33,10 @@ pub struct Options {
     /// by default each write needs its replica.
     #[arg(long)]
     trade: bool,
+    /// Go on for this long, such as 30m, with some of every feature, and check that memory,
+    /// descriptors, threads and keys stay flat.
+    #[arg(long, value_name = "DUR", conflicts_with = "trade")]
+    soak: Option<humantime::Duration>,
     /// The deployments to run; by default, all.
     #[arg(long, value_delimiter = ',')]
     only: Vec<Kind>,
@@ -103,12 +108,20 @@ fn drive<D: Deployment>(
         grace += deployment.make_durable();
         books::open(&deployment.url(USERS[0]))?;
     }
+    let load = match options.soak {
+        Some(_) => {
+            grace += "&accept=data-loss";
+            Load::Churn
+        }
+        None if options.trade => Load::Trade,
+        None => Load::Locks,
+    };
     let settings = options.settings.as_ref().unwrap_or(&grace);
     for user in USERS.iter().cycle().take(options.clients.into()) {
         let url = deployment.url(user);
         let joint = if url.contains('?') { '&' } else { '?' };
         let url = format!("{url}{joint}timeout=1500ms&{settings}");
-        crowd.add(&url, rng.random(), options.trade)?;
+        crowd.add(&url, rng.random(), load)?;
     }
     let start = history::now();
     if !recovers(&crowd, &Fault { kind: "start".into(), began: start, healed: start }) {
@@ -119,8 +132,10 @@ fn drive<D: Deployment>(
     let destroys = |kind: &str| kind.starts_with("restart") || kind == "eviction";
     let kept = D::FAULTS.iter().filter(|(kind, _)| !(options.trade && destroys(kind)));
     let faults: Vec<_> = kept.chain(D::TRADE_FAULTS.iter().filter(|_| options.trade)).collect();
+    let end = Instant::now() + options.soak.map_or(Duration::ZERO, Duration::from);
     for (turn, (kind, inject)) in faults.iter().cycle().enumerate() {
-        if turn >= faults.len() && injected.load(Relaxed) >= options.faults {
+        if turn >= faults.len() && injected.load(Relaxed) >= options.faults && Instant::now() >= end
+        {
             break;
         }
         scene.pause(0..300);
@@ -131,6 +146,10 @@ fn drive<D: Deployment>(
         crowd.history.lock().push(Event::Fault(fault.clone()));
         if !recovers(&crowd, &fault) {
             break;
+        }
+        if load == Load::Churn {
+            let usage = Usage::read(crowd.pids(), deployment.keys());
+            crowd.history.lock().push(Event::Usage(usage));
         }
     }
     let mut history = crowd.finish()?;

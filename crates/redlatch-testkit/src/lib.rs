@@ -4,6 +4,7 @@
 //! tests alike. What cannot be set up panics: a test never passes by being skipped.
 
 pub mod cluster;
+mod php;
 mod port;
 mod process;
 mod proxy;
@@ -14,6 +15,7 @@ mod tls;
 
 use std::time::{Duration, Instant};
 
+pub use php::Php;
 pub use port::free_port;
 pub use proxy::{Counter, Match, Proxy, Rule};
 pub use server::{Server, ServerBuilder};

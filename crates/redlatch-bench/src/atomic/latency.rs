@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::work::{Job, SALE, Shop};
 use crate::harness::{Bench, percentile, report, side};
+use crate::targets::Goal;
 
 /// A published figure from production: this many requests a second, at this mean in ms.
 const RATE: f64 = 30_000.0;
@@ -58,4 +59,5 @@ pub fn ceiling(bench: &Bench) {
         ("Redlatch, transfers", highest(bench, || shop.ledger())),
     ];
     report("The highest open-loop rate with a mean of 1.2 ms, in the best of three turns", &rows);
+    bench.target("orders at a mean of 1.2 ms ÷ 30,000/s", rows[0].1 / RATE, Goal::AtLeast(10.0));
 }

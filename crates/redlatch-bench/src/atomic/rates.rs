@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::work::{Job, SALE, Shop, TRANSFER};
 use crate::harness::{Bench, side};
 use crate::server::cpu_seconds;
+use crate::targets::Goal;
 
 const COLUMNS: &[&str] = &["requests/s", "server µs each"];
 
@@ -22,7 +23,8 @@ pub fn sale(bench: &Bench) {
         side("recipe, a script per request", || turn(shop.recipe(SALE))),
         side("Redlatch, with a payment hold", || turn(shop.sale(Some(Duration::from_secs(600))))),
     ];
-    bench.compare("Flash sale: every order succeeds, 256 tasks", COLUMNS, &sides);
+    let rates = bench.compare("Flash sale: every order succeeds, 256 tasks", COLUMNS, &sides);
+    bench.target("orders ÷ the recipe", rates[0][0] / rates[1][0], Goal::AtLeast(2.0));
 }
 
 pub fn transfer(bench: &Bench) {
@@ -32,7 +34,8 @@ pub fn transfer(bench: &Bench) {
         side("Redlatch", || turn(shop.ledger())),
         side("recipe, a script per request", || turn(shop.recipe(TRANSFER))),
     ];
-    bench.compare("Transfers among 1,000 accounts, 256 tasks", COLUMNS, &sides);
+    let rates = bench.compare("Transfers among 1,000 accounts, 256 tasks", COLUMNS, &sides);
+    bench.target("transfers ÷ the recipe", rates[0][0] / rates[1][0], Goal::AtLeast(2.0));
 }
 
 pub fn rollback(bench: &Bench) {
@@ -44,6 +47,9 @@ pub fn rollback(bench: &Bench) {
             side("through Redlatch", || turn(shop.eval(source, false))),
             side("all-or-nothing", || turn(shop.eval(source, true))),
         ];
-        bench.compare(&format!("The {name} recipe as a user's script, 256 tasks"), COLUMNS, &sides);
+        let title = format!("The {name} recipe as a user's script, 256 tasks");
+        let rates = bench.compare(&title, COLUMNS, &sides);
+        let target = format!("all-or-nothing {name}: time ÷ the bare script's");
+        bench.target(&target, rates[0][0] / rates[2][0], Goal::AtMost(2.0));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use redis::aio::MultiplexedConnection;
 use redlatch::ledger::{self, Account, Ledger, Posting};
 use redlatch::sale::{self, Order, Sale, Terms};
-use redlatch::{Accept, Client, Config, Script};
+use redlatch::{Client, Script};
 use redlatch_testkit::Server;
 
 use crate::harness::{Bench, Worker};
@@ -104,7 +104,7 @@ impl Worker for Task {
     }
 }
 
-/// A server of its own, which each job empties first.
+/// A server with the append-only file that sales and ledgers need. Each job empties it first.
 pub struct Shop<'a> {
     bench: &'a Bench,
     pub server: Server,
@@ -112,12 +112,11 @@ pub struct Shop<'a> {
 
 impl<'a> Shop<'a> {
     pub fn new(bench: &'a Bench) -> Self {
-        Self { bench, server: Server::start() }
+        Self { bench, server: Server::builder().args(["--appendonly", "yes"]).start() }
     }
 
     fn client(&self) -> Client {
-        let config: Config = self.bench.url(&self.server.url()).parse().unwrap();
-        self.bench.runtime.block_on(Client::connect(config.accept(Accept::DataLoss))).unwrap()
+        self.bench.runtime.block_on(Client::connect(self.bench.url(&self.server.url()))).unwrap()
     }
 
     fn reset(&self) {

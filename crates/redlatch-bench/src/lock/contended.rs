@@ -13,6 +13,7 @@ use redlatch_testkit::Server;
 use super::sides::{release_script, set_nx, token};
 use crate::harness::{Bench, Worker, side};
 use crate::server::{connection, script_totals};
+use crate::targets::Goal;
 
 const CLIENTS: usize = 64;
 const NAME: &str = "hot";
@@ -158,5 +159,11 @@ pub fn run(bench: &Bench) {
         "furthest share from even, %",
         "requests per grant",
     ];
-    bench.compare("One name, 64 clients, a round trip inside and 1 ms outside", &columns, &sides);
+    let title = "One name, 64 clients, a round trip inside and 1 ms outside";
+    let figures = bench.compare(title, &columns, &sides);
+    let (ours, retrying) = (&figures[0], [&figures[1], &figures[2]]);
+    let (grants, wait) = (retrying[0][0].max(retrying[1][0]), retrying[0][1].min(retrying[1][1]));
+    bench.target("one name: grants ÷ publish's or polling's", ours[0] / grants, Goal::AtLeast(4.0));
+    bench.target("one name: their worst wait ÷ ours", wait / ours[1], Goal::AtLeast(50.0));
+    bench.target("one name: grants ÷ BLPOP's", ours[0] / figures[3][0], Goal::AtLeast(1.0));
 }

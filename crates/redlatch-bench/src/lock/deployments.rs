@@ -5,6 +5,7 @@ use redlatch_testkit::{Server, replica};
 
 use super::sides::rate;
 use crate::harness::{Bench, side};
+use crate::targets::Goal;
 
 const TASKS: usize = 256;
 
@@ -16,7 +17,9 @@ pub fn replica(bench: &Bench) {
         side("one replica, confirmed", || rate(bench, TASKS, &confirmed, &confirmed)),
         side("no replica", || rate(bench, TASKS, &alone, &alone)),
     ];
-    bench.compare("Lock and unlock with a replica, 256 at once", &["per second"], &sides);
+    let rates =
+        bench.compare("Lock and unlock with a replica, 256 at once", &["per second"], &sides);
+    bench.target("one replica ÷ none", rates[0][0] / rates[1][0], Goal::AtLeast(0.5));
 }
 
 pub fn cluster(bench: &Bench) {
@@ -38,5 +41,7 @@ fn beside_rslock(bench: &Bench, what: &str, url: &str, peer: &rslock::LockManage
         side("Redlatch", || rate(bench, TASKS, &client, &probe)),
         side("rslock", || rate(bench, TASKS, peer, &probe)),
     ];
-    bench.compare(&format!("Lock and unlock on {what}, 256 at once"), &["per second"], &sides);
+    let title = format!("Lock and unlock on {what}, 256 at once");
+    let rates = bench.compare(&title, &["per second"], &sides);
+    bench.target(&format!("{what} ÷ rslock"), rates[0][0] / rates[1][0], Goal::AtLeast(2.0));
 }

@@ -11,6 +11,7 @@ use redlatch::blocking::Client;
 
 use super::sides::rate;
 use crate::harness::{Bench, percentile, report, side};
+use crate::targets::Goal;
 
 const IDLE: Duration = Duration::from_secs(5);
 
@@ -37,7 +38,9 @@ pub fn run(bench: &Bench) {
         side("local:", || rate(bench, 1, &local, &local)),
         side("Redis on loopback", || rate(bench, 1, &redis, &redis)),
     ];
-    bench.compare("Lock and unlock on the embedded engine, one task", &["per second"], &sides);
+    let title = "Lock and unlock on the embedded engine, one task";
+    let rates = bench.compare(title, &["per second"], &sides);
+    bench.target("local: ÷ Redis, one task", rates[0][0] / rates[1][0], Goal::AtLeast(1.0));
 
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.arg("--partner").arg(&file).stdin(Stdio::piped()).stdout(Stdio::piped());

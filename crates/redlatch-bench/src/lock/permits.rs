@@ -11,6 +11,7 @@ use redlatch::{Client, Lock};
 use super::sides::{self, Locker, TTL, token};
 use crate::harness::{Bench, Worker, side};
 use crate::server::{connection, script_totals};
+use crate::targets::Goal;
 
 const TASKS: usize = 256;
 /// Enough that nobody waits.
@@ -97,13 +98,20 @@ pub fn rate(bench: &Bench) {
         side("Redlatch, a shared lock", || sides::rate(bench, TASKS, &shared, &probe)),
         side("sorted-set semaphore", || sides::rate(bench, TASKS, &recipe, &probe)),
     ];
-    bench.compare("Take and give back, distinct names, 256 at once", &["per second"], &sides);
+    let rates =
+        bench.compare("Take and give back, distinct names, 256 at once", &["per second"], &sides);
+    bench.target(
+        "permits, distinct names ÷ a sorted set",
+        rates[0][0] / rates[2][0],
+        Goal::AtLeast(2.0),
+    );
     let sides = [
         side("Redlatch, a permit", || one_name(bench, &permit)),
         side("Redlatch, a shared lock", || one_name(bench, &shared)),
         side("sorted-set semaphore", || one_name(bench, &recipe)),
     ];
-    bench.compare("Take and give back, one name, 256 at once", &["per second"], &sides);
+    let rates = bench.compare("Take and give back, one name, 256 at once", &["per second"], &sides);
+    bench.target("permits, one name ÷ a sorted set", rates[0][0] / rates[2][0], Goal::AtLeast(2.0));
 }
 
 /// The microseconds that the server spends in scripts for each grant, heartbeats and renewals
@@ -118,7 +126,8 @@ pub fn crowds(bench: &Bench) {
     let client = bench.client(&bench.server().url());
     let waiters = |count| cost(bench, count, Regular::new(client.clone(), 1));
     let sides = [side("10,000 waiters", || waiters(10_000)), side("10 waiters", || waiters(10))];
-    bench.compare("Server time with a long queue", &["µs per grant"], &sides);
+    let costs = bench.compare("Server time with a long queue", &["µs per grant"], &sides);
+    bench.target("server time: 10,000 waiters ÷ 10", costs[0][0] / costs[1][0], Goal::AtMost(2.0));
 
     let permit = Sharing(client.clone(), |lock| lock.permits(1, LIMIT));
     let holders = |count| {
@@ -132,5 +141,6 @@ pub fn crowds(bench: &Bench) {
         figure
     };
     let sides = [side("10,000 holders", || holders(10_000)), side("10 holders", || holders(10))];
-    bench.compare("Server time with many holders", &["µs per grant"], &sides);
+    let costs = bench.compare("Server time with many holders", &["µs per grant"], &sides);
+    bench.target("server time: 10,000 holders ÷ 10", costs[0][0] / costs[1][0], Goal::AtMost(2.0));
 }

@@ -27,6 +27,10 @@ impl Deployment for Cluster {
         Self(cluster::Cluster::start(3, 1))
     }
 
+    fn servers(&self) -> Vec<&Server> {
+        self.0.nodes.iter().collect()
+    }
+
     fn url(&self, _: &str) -> String {
         self.0.url()
     }

@@ -35,6 +35,16 @@ pub trait Deployment: Sized + 'static {
 
     fn url(&self, user: &str) -> String;
 
+    /// Those that hold data.
+    fn servers(&self) -> Vec<&Server>;
+
+    /// The keys on all of them, less the record that each server or slot keeps.
+    fn keys(&self) -> u64 {
+        let keys = |server: &Server| server.try_query::<Vec<String>>(&["KEYS", "*"]);
+        let keys = self.servers().into_iter().flat_map(keys).flatten();
+        keys.filter(|key| !key.ends_with("}:server")).count() as u64
+    }
+
     /// Makes it keep every acknowledged write, and gives the URL settings that this needs.
     fn make_durable(&mut self) -> &'static str {
         "&replicas=1"

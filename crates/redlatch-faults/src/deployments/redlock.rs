@@ -28,6 +28,10 @@ impl Deployment for Redlock {
         Self { proxies: servers.iter().map(|it| Proxy::start(it.port())).collect(), servers }
     }
 
+    fn servers(&self) -> Vec<&Server> {
+        self.servers.iter().collect()
+    }
+
     fn url(&self, _: &str) -> String {
         let addresses: Vec<_> = self.proxies.iter().map(Proxy::address).collect();
         format!("redlock://{}", addresses.join(","))

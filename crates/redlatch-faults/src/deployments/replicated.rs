@@ -26,6 +26,10 @@ impl Deployment for Replicated {
         Self { address: Proxy::start(primary.port()), primary, replica }
     }
 
+    fn servers(&self) -> Vec<&Server> {
+        vec![&self.primary, &self.replica]
+    }
+
     fn url(&self, user: &str) -> String {
         with_user(&self.address.url(), user)
     }

@@ -26,6 +26,10 @@ impl Deployment for Sentinel {
         Self(sentinels)
     }
 
+    fn servers(&self) -> Vec<&Server> {
+        self.0.servers.iter().collect()
+    }
+
     fn url(&self, user: &str) -> String {
         format!("{}?sentinel_user={user}&sentinel_password={user}", with_user(&self.0.url(), user))
     }

@@ -34,6 +34,10 @@ impl Deployment for Single {
         Self { proxy: [Proxy::start(server.port())], server }
     }
 
+    fn servers(&self) -> Vec<&Server> {
+        vec![&self.server]
+    }
+
     fn url(&self, _: &str) -> String {
         self.proxy[0].url()
     }

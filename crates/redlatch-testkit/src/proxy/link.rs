@@ -43,7 +43,8 @@ pub(super) struct Link {
 
 impl Link {
     pub fn new(shared: Arc<Shared>, client: TcpStream) -> Self {
-        let [cut, subscribed, opaque] = [false; 3].map(AtomicBool::new);
+        let [cut, subscribed, opaque] =
+            [false, false, shared.unread.load(SeqCst)].map(AtomicBool::new);
         Self { shared, client, owed: Mutex::default(), cut, subscribed, opaque }
     }
 

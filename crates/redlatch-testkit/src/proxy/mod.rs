@@ -25,6 +25,7 @@ struct Shared {
     latency: Mutex<Duration>,
     blackhole: AtomicBool,
     drop_messages: AtomicBool,
+    unread: AtomicBool,
     refusing: AtomicBool,
     closed: AtomicBool,
 }
@@ -108,6 +109,11 @@ impl Proxy {
     /// Adds this much to every round trip, by delaying all that the server sends.
     pub fn latency(&self, round_trip: Duration) {
         *self.shared.latency.lock() = round_trip;
+    }
+
+    /// Passes new connections on without parsing them, which costs a benchmark less.
+    pub fn pass_unread(&self) {
+        self.shared.unread.store(true, SeqCst);
     }
 
     /// Whether to drop published messages on their way to subscribers.

@@ -1,6 +1,5 @@
-//! Runs the real `php` with the extension that cargo has just built.
+//! Runs the real `php` with a build of the extension.
 
-use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -11,10 +10,7 @@ use tempfile::TempDir;
 pub struct Php(TempDir);
 
 impl Php {
-    pub fn new() -> Self {
-        let extension = std::env::current_exe()
-            .unwrap()
-            .with_file_name(format!("{DLL_PREFIX}redlatch_php{DLL_SUFFIX}"));
+    pub fn new(extension: &Path) -> Self {
         let scanned = Command::new("php").args(["-r", "echo php_ini_scanned_files();"]).output();
         let scanned = String::from_utf8(scanned.expect("php is installed").stdout).unwrap();
         let files = scanned.split(',').map(str::trim).filter(|file| !file.is_empty());
@@ -29,15 +25,11 @@ impl Php {
         Self(dir)
     }
 
-    pub fn dir(&self) -> &Path {
-        self.0.path()
-    }
-
-    /// `program`, in this crate's directory. Every PHP that it starts has the extension too.
+    /// `program`, in the extension's crate. Every PHP that it starts has the extension too.
     pub fn command(&self, program: &str, url: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(env!("CARGO_MANIFEST_DIR"));
-        command.env("PHP_INI_SCAN_DIR", self.dir()).env("TMPDIR", self.dir());
+        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../redlatch-php"));
+        command.env("PHP_INI_SCAN_DIR", self.0.path()).env("TMPDIR", self.0.path());
         command.env("REDLATCH_URL", url);
         command
     }

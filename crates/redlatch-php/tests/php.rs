@@ -1,23 +1,26 @@
 //! Starts servers, and runs the PHPUnit suites against them.
 
-mod stage;
-
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use redlatch::blocking::Client;
 use redlatch_testkit::cluster::Cluster;
 use redlatch_testkit::sentinel::Sentinels;
-use redlatch_testkit::{Server, eventually};
+use redlatch_testkit::{Php, Server, eventually};
 
-use self::stage::Php;
+/// PHP with the extension that cargo has just built.
+fn php() -> Php {
+    let name = format!("{DLL_PREFIX}redlatch_php{DLL_SUFFIX}");
+    Php::new(&std::env::current_exe().unwrap().with_file_name(name))
+}
 
 fn with_settings(url: &str) -> String {
     format!("{url}{}grace=0&accept=data-loss", if url.contains('?') { '&' } else { '?' })
 }
 
 fn phpunit(url: &str, arguments: &[&str]) {
-    let php = Php::new();
+    let php = php();
     let output = php.command("phpunit", &with_settings(url)).args(arguments).output();
     let output = output.expect("phpunit is installed");
     let [report, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
@@ -87,7 +90,7 @@ fn php_and_rust_take_turns_on_one_lock() {
                 fgets(STDIN);
             });
         }";
-    let (server, php) = (Server::start(), Php::new());
+    let (server, php) = (Server::start(), php());
     let url = with_settings(&server.url());
     let client = Client::connect(&url).unwrap();
     let mut command = php.command("php", &url);
