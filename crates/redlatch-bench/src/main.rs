@@ -55,7 +55,7 @@ struct Options {
     #[arg(value_parser = PossibleValuesParser::new(SCENARIOS.iter().map(|scenario| scenario.0)))]
     scenarios: Vec<String>,
     /// The length of one side's turn; a cell of the matrix gets an eighth of it
-    #[arg(long, default_value = "2s", value_parser = redlatch::parse_duration)]
+    #[arg(long, default_value = "2s", value_parser = redlatch::internal::parse_duration)]
     time: std::time::Duration,
     /// The turns that each side gets
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]

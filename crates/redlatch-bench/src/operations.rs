@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use metrics_exporter_prometheus::PrometheusBuilder;
-use redlatch::inspect::{Inspector, Survey};
+use redlatch::internal::inspect::{Inspector, Survey};
 use redlatch::metrics::SECONDS_BUCKETS;
 use redlatch_testkit::Server;
 

@@ -6,7 +6,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
-use redlatch::{Client, Lease, Mode, Token, printable};
+use redlatch::internal::printable;
+use redlatch::{Client, Lease, Mode, Token};
 
 use crate::exit::{Exit, Outcome};
 

@@ -5,7 +5,8 @@ use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
-use redlatch::{Client, Error, Lock, Mode, parse_duration};
+use redlatch::internal::parse_duration;
+use redlatch::{Client, Error, Lock, Mode};
 use tokio::sync::mpsc;
 
 use crate::exit::{BUSY, Exit, Outcome};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use redlatch::{Holder, Mode, State, Status, printable};
+use redlatch::internal::printable;
+use redlatch::{Holder, Mode, State, Status};
 use serde_json::{Value, json};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use ext_php_rs::convert::IntoZval;
 use ext_php_rs::php_class;
 use ext_php_rs::types::Zval;
+use redlatch::internal::{begin_acquire, begin_acquire_all, begin_ready, resume_labelled};
 use redlatch::{Lock, blocking};
 
 use crate::engine::{self, Bytes, Callback, Outcome, Secret, methods};
@@ -76,7 +77,7 @@ impl Client {
     ) -> Outcome<Lease> {
         timing.check_lease_is_kept()?;
         let lock = request(self.0.client()?.lock(name), wait, timing, holding)?;
-        wait::finish(lock.begin_acquire()).map(Lease::new)
+        wait::finish(begin_acquire(lock)).map(Lease::new)
     }
 
     fn try_lock(&self, name: Bytes, timing: Timing, holding: Holding) -> Outcome<Option<Lease>> {
@@ -94,7 +95,7 @@ impl Client {
         holding: Holding,
     ) -> Outcome<Zval> {
         let lock = request(self.0.client()?.lock(name), wait, timing, holding)?;
-        let lease = Lease::new(wait::finish(lock.begin_acquire())?);
+        let lease = Lease::new(wait::finish(begin_acquire(lock))?);
         lease.claim().run(&work, &lease.into_zval(false)?)
     }
 
@@ -107,7 +108,7 @@ impl Client {
     ) -> Outcome<LeaseSet> {
         timing.check_lease_is_kept()?;
         let locks = request(self.0.client()?.lock_all(names), wait, timing, holding)?;
-        wait::finish(locks.begin_acquire()).map(LeaseSet::new)
+        wait::finish(begin_acquire_all(locks)).map(LeaseSet::new)
     }
 
     fn try_lock_all(
@@ -130,7 +131,7 @@ impl Client {
         holding: Holding,
     ) -> Outcome<Zval> {
         let locks = request(self.0.client()?.lock_all(names), wait, timing, holding)?;
-        let set = LeaseSet::new(wait::finish(locks.begin_acquire())?);
+        let set = LeaseSet::new(wait::finish(begin_acquire_all(locks))?);
         set.claim().run(&work, &set.into_zval(false)?)
     }
 
@@ -140,12 +141,12 @@ impl Client {
     }
 
     fn resume_labelled(&self, name: Bytes, label: Bytes, timing: Timing) -> Outcome<Lease> {
-        let lock = timing.apply(self.0.client()?.lock(name)).wait(Duration::ZERO);
-        Ok(Lease::new(lock.resume_labelled(label)?))
+        let request = |lock| timing.apply(lock).wait(Duration::ZERO);
+        Ok(Lease::new(resume_labelled(&self.0.client()?, &name.0, &label.0, request)?))
     }
 
     fn ready(&self) -> Outcome<()> {
-        wait::finish(self.0.client()?.begin_ready())
+        wait::finish(begin_ready(&self.0.client()?))
     }
 
     fn status(&self, name: Bytes) -> Outcome<LockStatus> {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use ext_php_rs::php_class;
 use ext_php_rs::types::Zval;
 use redlatch::blocking::{Guard, GuardSet};
-use redlatch::{Error, Fence, Mode, Token, printable};
+use redlatch::internal::printable;
+use redlatch::{Error, Fence, Mode, Token};
 
 use crate::engine::{self, Bytes, Callback, Failure, Outcome, methods, raise};
 use crate::exceptions::LostException;

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use ext_php_rs::flags::ConstantFlags;
 use ext_php_rs::php_class;
+use redlatch::blocking;
+use redlatch::internal::printable;
 use redlatch::ledger::{self, Account, Posting};
-use redlatch::{blocking, printable};
 
 use crate::engine::{self, Amounts, Bytes, Outcome, Record, methods, raise, records, unix_time};
 use crate::options::maybe;

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use redlatch::blocking::Client;
+use redlatch::internal::{is_memory, local_path};
 use redlatch::{Config, Error, Result};
 
 use crate::fork::Local;
@@ -63,13 +64,13 @@ fn find_or_connect(url: &str) -> Result<Client> {
 fn check_is_shared(config: &Config, is_inherited: bool) -> Result<()> {
     let sapi = ext_php_rs::zend::php_sapi_name().unwrap_or_default();
     let has_workers = !matches!(sapi.as_str(), "cli" | "phpdbg");
-    let problem = if config.is_memory() && has_workers {
+    let problem = if is_memory(config) && has_workers {
         format!(
             "memory: cannot be used under {sapi}, where each worker would have locks of its own"
         )
-    } else if config.is_memory() && is_inherited {
+    } else if is_memory(config) && is_inherited {
         "memory: cannot be used after a fork, where each process would have locks of its own".into()
-    } else if has_workers && config.local_path().is_some_and(|path| path.is_relative()) {
+    } else if has_workers && local_path(config).is_some_and(|path| path.is_relative()) {
         format!("a relative path cannot be used under {sapi}, where it depends on the script")
     } else {
         return Ok(());

@@ -4,8 +4,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use ext_php_rs::php_class;
+use redlatch::blocking;
+use redlatch::internal::printable;
 use redlatch::sale::{self, Ending, Order, Terms};
-use redlatch::{blocking, printable};
 
 use crate::engine::{self, Bytes, Outcome, Record, Time, methods, raise, records, unix_time};
 use crate::options::maybe;

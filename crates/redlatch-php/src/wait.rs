@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use redlatch::Error;
-use redlatch::blocking::Pending;
+use redlatch::internal::Pending;
 
 use crate::engine::{self, Outcome};
 use crate::fork::Local;

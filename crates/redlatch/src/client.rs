@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crossbeam_utils::CachePadded;
 use rand::RngExt;
 
 use crate::backend::{self, Backend, Batcher, Wakes, persist};
@@ -20,7 +21,8 @@ use crate::store::Stores;
 /// finishes the releases under way, which blocks for at most the configured `timeout`.
 #[derive(Clone)]
 pub struct Client {
-    handle: Arc<Handle>,
+    /// Padded, since every call reads it while other threads count their clones.
+    handle: Arc<CachePadded<Handle>>,
 }
 
 /// Counts users' clones and guards. Background work holds only the [`Core`].
@@ -76,7 +78,7 @@ impl Client {
         let backends = open(config.clone(), Arc::new(move |wake| wakes.wake(wake))).await?;
         let (lane, keeper) = (Lane::new(&config, backends), Keeper::new(&config, rng));
         let core = Arc::new(Core { config, lane, waiters, keeper, stores: Stores::new() });
-        Ok(Self { handle: Arc::new(Handle { core, driver: None }) })
+        Ok(Self { handle: Arc::new(Handle { core, driver: None }.into()) })
     }
 
     /// Makes a client that was just connected on `driver` a blocking one.

@@ -3,13 +3,18 @@
 //! A lock lives at `<prefix><name>`. Everything else lives under `<prefix>redlatch:{<tag>}:`, where
 //! the tag hashes to the slot of the key that it serves. No name can reach those keys.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+
+use crc::{CRC_16_XMODEM, Crc, Table};
+use memchr::memchr;
 
 use crate::error::{Error, Result};
 
 /// The longest name, label or id, in bytes.
 pub(crate) const MAX_NAME: usize = 1024;
 pub(crate) const SLOTS: u16 = 16384;
+
+static CRC: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
 
 const RESERVED: &[u8] = b"redlatch:{";
 /// Goes before a name that starts with [`RESERVED`]. No tag is empty, so no side key starts so.
@@ -26,33 +31,43 @@ pub(crate) fn check_name(what: &str, name: &[u8]) -> Result<()> {
 
 /// The cluster slot of `key`.
 pub(crate) fn slot(key: &[u8]) -> u16 {
-    crc16::State::<crc16::XMODEM>::calculate(hash_tag(key).unwrap_or(key)) % SLOTS
+    CRC.checksum(hash_tag(key).unwrap_or(key)) % SLOTS
 }
 
 pub(crate) fn hash_tag(key: &[u8]) -> Option<&[u8]> {
-    let rest = &key[key.iter().position(|&b| b == b'{')? + 1..];
-    Some(&rest[..rest.iter().position(|&b| b == b'}')?]).filter(|tag| !tag.is_empty())
+    let rest = &key[memchr(b'{', key)? + 1..];
+    Some(&rest[..memchr(b'}', rest)?]).filter(|tag| !tag.is_empty())
 }
 
 /// The first string of four lower-case letters, in alphabetical order, that hashes to `slot`.
+///
+/// A CRC is linear, so each first half leaves one checksum that the second half must have.
 fn tag(slot: u16) -> [u8; 4] {
-    static TAGS: LazyLock<Vec<[u8; 4]>> = LazyLock::new(|| {
-        let mut tags = vec![[0; 4]; usize::from(SLOTS)];
-        let mut missing = tags.len();
-        for n in 0..26u32.pow(4) {
-            let tag = [n / 17576, n / 676 % 26, n / 26 % 26, n % 26].map(|d| b'a' + d as u8);
-            let entry = &mut tags[usize::from(self::slot(&tag))];
-            if entry[0] == 0 {
-                *entry = tag;
-                missing -= 1;
-                if missing == 0 {
-                    break;
-                }
-            }
+    const HALVES: u16 = 26 * 26;
+    const fn half(number: u16) -> [u8; 2] {
+        [b'a' + (number / 26) as u8, b'a' + (number % 26) as u8]
+    }
+    /// The slot of each half with two zeros after it.
+    static FIRSTS: [u16; HALVES as usize] = {
+        let (mut slots, mut number) = ([0; HALVES as usize], 0);
+        while number < HALVES {
+            let [a, b] = half(number);
+            (slots[number as usize], number) = (CRC.checksum(&[a, b, 0, 0]) % SLOTS, number + 1);
         }
-        tags
-    });
-    TAGS[usize::from(slot)]
+        slots
+    };
+    /// For each slot, the first half that hashes to it alone, or zeros.
+    static SECONDS: [[u8; 2]; SLOTS as usize] = {
+        let (mut halves, mut number) = ([[0; 2]; SLOTS as usize], HALVES);
+        while number > 0 {
+            number -= 1;
+            halves[(CRC.checksum(&half(number)) % SLOTS) as usize] = half(number);
+        }
+        halves
+    };
+    let tags = (0..).zip(&FIRSTS).map(|(n, first)| (half(n), SECONDS[usize::from(first ^ slot)]));
+    let mut whole = tags.filter(|(_, second)| second[0] != 0);
+    whole.next().map(|([a, b], [c, d])| [a, b, c, d]).expect("every slot has a tag")
 }
 
 /// Builds the keys and channels under one prefix.
@@ -115,6 +130,17 @@ mod tests {
         let keys = Keys::new(b"app:");
         for wanted in 0..SLOTS {
             assert_eq!(slot(&keys.side(wanted, "queue", b"}{odd}{")), wanted);
+        }
+    }
+
+    #[test]
+    fn a_slots_tag_is_the_first_in_alphabetical_order() {
+        let mut seen = vec![false; SLOTS.into()];
+        for n in 0..26u32.pow(4) {
+            let letters = [n / 17576, n / 676 % 26, n / 26 % 26, n % 26].map(|d| b'a' + d as u8);
+            if !std::mem::replace(&mut seen[usize::from(slot(&letters))], true) {
+                assert_eq!(tag(slot(&letters)), letters);
+            }
         }
     }
 

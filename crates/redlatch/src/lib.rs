@@ -22,7 +22,11 @@ mod client;
 mod config;
 mod error;
 mod host;
-pub mod inspect;
+#[cfg(feature = "internal")]
+mod inspect;
+#[cfg(feature = "internal")]
+#[doc(hidden)]
+pub mod internal;
 mod keys;
 pub mod ledger;
 mod lock;
@@ -34,8 +38,8 @@ mod sim;
 mod store;
 
 pub use client::Client;
-pub use config::{Accept, Config, parse_duration};
-pub use error::{Cause, Error, Loss, Result, printable};
+pub use config::{Accept, Config};
+pub use error::{Cause, Error, Loss, Result};
 pub use lock::{Fence, Guard, GuardSet, Holder, Lease, Lock, Mode, Owner, State, Status, Token};
 pub use script::Script;
 pub use store::{MAX_AMOUNT, Page};

@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use redlatch::{Guard, Lock, parse_duration};
+use redlatch::internal::parse_duration;
+use redlatch::{Guard, Lock};
 
 use crate::backend::Backend;
 use crate::exit::Outcome;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use hdrhistogram::Histogram;
-use redlatch::inspect::Scratch;
+use redlatch::internal::inspect::Scratch;
 use redlatch::{Client, Config, Error};
 use serde_json::json;
 
@@ -24,7 +24,7 @@ const OVERTIME: Duration = Duration::from_secs(5);
 #[derive(clap::Args)]
 pub struct Bench {
     /// How long to measure, over all three runs; from 100ms to 10m
-    #[arg(long, value_name = "DUR", default_value = "6s", value_parser = redlatch::parse_duration)]
+    #[arg(long, value_name = "DUR", default_value = "6s", value_parser = redlatch::internal::parse_duration)]
     time: Duration,
 
     /// The callers at once in the run that measures throughput

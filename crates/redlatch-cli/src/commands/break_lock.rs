@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use redlatch::printable;
+use redlatch::internal::printable;
 
 use crate::backend::Backend;
 use crate::exit::Outcome;

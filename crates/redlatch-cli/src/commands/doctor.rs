@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use redlatch::inspect::{self, Finding, Level};
+use redlatch::internal::inspect::{self, Finding, Level};
 use serde_json::json;
 
 use crate::backend::Backend;

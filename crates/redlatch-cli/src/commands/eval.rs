@@ -6,8 +6,9 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use redlatch::internal::printable;
 use redlatch::script::{Call, Step, Value};
-use redlatch::{Client, Error, Script, printable};
+use redlatch::{Client, Error, Script};
 use serde_json::json;
 
 use crate::backend::Backend;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use redlatch::parse_duration;
+use redlatch::internal::parse_duration;
 
 use super::release::Detached;
 use crate::backend::Backend;

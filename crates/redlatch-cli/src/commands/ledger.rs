@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
+use redlatch::MAX_AMOUNT;
+use redlatch::internal::printable;
 use redlatch::ledger::{self, Account, Entry, Leg, Posting};
-use redlatch::{MAX_AMOUNT, printable};
 use serde_json::{Value, json};
 
 use crate::backend::Backend;

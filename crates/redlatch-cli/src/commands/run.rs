@@ -8,7 +8,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use redlatch::{Client, Error, GuardSet, Lease, Lock, Loss, parse_duration, printable};
+use redlatch::internal::{parse_duration, printable, promise_that_forks_exec};
+use redlatch::{Client, Error, GuardSet, Lease, Lock, Loss};
 
 use crate::backend::Backend;
 use crate::exit::{self, CANNOT_RUN, Exit, LOST, NOT_FOUND, Outcome};
@@ -69,6 +70,7 @@ impl Run {
         // In this order, so that the terminal's helper does not hold the watchdog's socket open.
         let terminal = Terminal::open()?;
         let mut watchdog = Watchdog::start(last_words)?;
+        promise_that_forks_exec();
         let client = backend.connect().await?;
 
         let (mut held, mut missing) = (Vec::new(), Vec::new());

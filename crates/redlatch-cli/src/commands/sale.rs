@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, SystemTime};
 
+use redlatch::internal::{parse_duration, printable};
 use redlatch::sale::{self, Ending, Event, Order, Terms};
-use redlatch::{parse_duration, printable};
 use serde_json::json;
 
 use crate::backend::Backend;

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use redlatch::inspect::{Inspector, SlowCall};
-use redlatch::printable;
+use redlatch::internal::inspect::{Inspector, SlowCall};
+use redlatch::internal::printable;
 use serde_json::json;
 
 use crate::backend::Backend;

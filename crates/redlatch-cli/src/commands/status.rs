@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use redlatch::{State, printable};
+use redlatch::State;
+use redlatch::internal::printable;
 
 use crate::backend::Backend;
 use crate::exit::Outcome;

@@ -5,9 +5,10 @@ use std::io;
 use std::time::Duration;
 
 use redlatch::blocking::Client;
+use redlatch::internal::printable;
 use redlatch::ledger::Account;
 use redlatch::sale::{EventKind, Terms};
-use redlatch::{Accept, Config, Result, printable};
+use redlatch::{Accept, Config, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{ACCOUNTS, LEDGER, SALE};

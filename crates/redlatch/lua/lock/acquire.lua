@@ -3,7 +3,7 @@
 -- KEYS   the server's record, then a lock per member
 -- ARGV   the gate, then per member: its holder's text without the fence, and its TTL in ms
 -- Reply  the usual answer, then a member's number and its answer wherever that differs:
---        { 'granted', fence, 1 if the batched release will do }
+--        the fence alone, for a grant; that is the whole reply if every member has it
 --        { 'busy', 0, ms left, the lock's value or '' if it is not ours }
 --        { 'recovering', 0, ms left, cause }
 
@@ -21,7 +21,7 @@ end
 local fence = server.fence()
 server.save()
 local ending = string.format(':%d', fence)
-local reply = { { 'granted', fence, 1 } }
+local reply
 
 for i = 2, #keys do
   local key, text, ttl = keys[i], args[2 * i - 1], args[2 * i]
@@ -30,14 +30,15 @@ for i = 2, #keys do
     if type(value) ~= 'string' or sub(value, 1, 4) ~= 'rl1:' then
       value = ''
     end
+    reply = reply or { fence }
     reply[#reply + 1] = i - 1
     if sub(value, 1, 36) == sub(text, 1, 36) then
       local holder = require('holder')
       holder.prolong(key, ttl)
-      reply[#reply + 1] = { 'granted', holder.fence(value), 1 }
+      reply[#reply + 1] = holder.fence(value)
     else
       reply[#reply + 1] = { 'busy', 0, call('PTTL', key), value }
     end
   end
 end
-return reply
+return reply or fence

@@ -4,7 +4,7 @@
 -- ARGV   the gate, what channels start with, then per member: the fence that it saw (so that a late
 --        request spares the next holder), and '' or '=' and the exact value that the key must have
 -- Reply  false, then each member's number and its answer:
---        { 'released' }
+--        'released'
 --        { 'gone' }                what it saw is no longer there
 --        { 'busy', 0, -1, '' }     the key is another program's, or has another value
 
@@ -30,7 +30,7 @@ local function force(seen, value)
     lock.grant(holder.parse('rl1:' .. string.rep('f', 32) .. ':x-0:1/1:0::broken'), left)
   end
   redis.pcall('PUBLISH', ARGV[3] .. 'broken', '!' .. KEYS[2])
-  return { 'released' }
+  return 'released'
 end
 
 local reply = { false }

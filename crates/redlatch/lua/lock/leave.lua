@@ -3,7 +3,7 @@
 -- KEYS   the server's record, then the lock's five keys
 -- ARGV   the gate, what channels start with, then per member: its token, its entry ('' if it cannot
 --        be in the queue), and the ms for which its lease must stay (0 to end it now)
--- Reply  { 'released' }, then a member's number and its answer wherever that differs:
+-- Reply  'released', then a member's number and its answer wherever that differs:
 --        { 'gone' }       it held nothing
 --        { 'forgotten' }  it held nothing, but the server may have lost it
 
@@ -24,7 +24,7 @@ if #args == 6 and args[5] == '' and args[6] == '0' then
       server.save()
       value = sub(entry, 23, 60) .. 'q' .. sub(entry, 62) .. ':' .. fence
       redis.call('SET', KEYS[2], value, 'PX', string.format('%d', ms))
-      return { { 'released' } }
+      return 'released'
     end
   end
 end
@@ -38,7 +38,7 @@ if lock.group then
   lock.group.fetch(tokens)
 end
 
-local reply = { { 'released' } }
+local reply = { 'released' }
 for i, token in ipairs(tokens) do
   local h, entry, stay = lock.find(token), args[3 * i + 2], args[3 * i + 3]
   if entry ~= '' then

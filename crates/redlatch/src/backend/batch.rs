@@ -8,8 +8,10 @@ use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -28,7 +30,8 @@ const BACKLOG: usize = 1 << 16;
 /// One operation in a batch.
 ///
 /// Its script replies with the usual answer, then a member's number (from 1) and its answer for
-/// each member whose answer differs. The usual answer is `false` if there is none.
+/// each member whose answer differs. The usual answer is `false` if there is none. A reply that is
+/// no list is every member's answer, which costs the server less.
 pub(crate) trait Member: Send + Sized + 'static {
     type Answer: Clone + Send;
 
@@ -91,19 +94,20 @@ struct Queue<M: Member> {
     senders: usize,
     /// Whether a caller is sending its own member.
     has_lone: bool,
-    /// Whether the last batch had several members, so that the next caller probably has company too.
-    is_busy: bool,
 }
 
 /// The batches of one backend: a queue for each kind of member and each node.
 pub(crate) struct Batcher {
     pub backend: Arc<dyn Backend>,
-    queues: Mutex<Vec<Box<dyn Any + Send>>>,
+    queues: CachePadded<Mutex<Vec<Box<dyn Any + Send>>>>,
+    /// Whether the last batch had several members, so that the next caller probably has company too,
+    /// whatever it asks for.
+    is_busy: CachePadded<AtomicBool>,
 }
 
 impl Batcher {
     pub fn new(backend: Arc<dyn Backend>) -> Arc<Self> {
-        Arc::new(Self { backend, queues: Mutex::default() })
+        Arc::new(Self { backend, queues: Default::default(), is_busy: Default::default() })
     }
 
     /// Sends `member` once, and waits about `patience` for the answer from when it is sent.
@@ -116,7 +120,9 @@ impl Batcher {
         let slot = member.slot();
         let (shard, ticket) = (self.backend.shard(slot), Ticket { member, patience, caller });
         let (lone, needs_sender) = self.with_queue(shard, |queue: &mut Queue<M>| {
-            if queue.senders == 0 && !queue.is_busy && !std::mem::replace(&mut queue.has_lone, true)
+            if queue.senders == 0
+                && !self.is_busy.load(Relaxed)
+                && !std::mem::replace(&mut queue.has_lone, true)
             {
                 return (Some(ticket), false);
             } else if queue.waiting.len() >= BACKLOG {
@@ -129,7 +135,7 @@ impl Batcher {
             // A second call keeps the server busy while this side handles the first one's reply.
             let has_room = match queue.senders {
                 0 => true,
-                1 => !M::CONFIRM || self.backend.is_final(slot),
+                1 => !M::CONFIRM || !self.backend.has_replicas(slot),
                 2 | 3 => queue.waiting.len().is_multiple_of(ENOUGH),
                 _ => false,
             };
@@ -155,8 +161,7 @@ impl Batcher {
         if let Some(queue) = of_kind.find(|queue| queue.shard == shard) {
             return act(queue);
         }
-        let mut queue =
-            Queue { shard, waiting: VecDeque::new(), senders: 0, has_lone: false, is_busy: false };
+        let mut queue = Queue { shard, waiting: VecDeque::new(), senders: 0, has_lone: false };
         let result = act(&mut queue);
         queues.push(Box::new(queue));
         result
@@ -254,6 +259,7 @@ impl<M: Member> Sender<M> {
             }
             let Some(batch) = self.batcher.with_queue(self.shard, Self::next_batch) else { break };
             last = batch.len();
+            self.batcher.is_busy.store(last > 1, Relaxed);
             self.send(batch).await;
         }
         self.role = Role::Done;
@@ -281,7 +287,6 @@ impl<M: Member> Sender<M> {
             queue.waiting.shrink_to(4 * BATCH);
             return None;
         }
-        queue.is_busy = queue.waiting.len() > 1;
         Some(queue.waiting.drain(..queue.waiting.len().min(BATCH)).collect())
     }
 }
@@ -336,7 +341,10 @@ fn call<M: Member>(group: &[Ticket<M>]) -> Call {
 
 fn answers<M: Member>(reply: Reply, count: usize) -> Result<(Vec<M::Answer>, Moment), Failure> {
     let read = || {
-        let mut items = reply.value.into_sequence().ok()?.into_iter();
+        let mut items = match reply.value {
+            Value::Array(items) => items.into_iter(),
+            answer => return Some(vec![M::read(answer)?; count]),
+        };
         let mut answers = vec![M::read(items.next()?); count];
         while let Some(number) = items.next() {
             let Value::Int(number) = number else { return None };

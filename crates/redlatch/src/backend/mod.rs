@@ -21,9 +21,13 @@ use futures_util::future::BoxFuture;
 pub(crate) use self::batch::{Answered, Batcher, Member, Outcome};
 pub(crate) use self::call::{Call, Reply, Request, Words};
 pub(crate) use self::failure::{Failure, Fate};
-pub(crate) use self::redis::{Info, SCAN_COUNT, Server, Servers, kill_script};
+pub(crate) use self::redis::kill_script;
+#[cfg(feature = "internal")]
+pub(crate) use self::redis::{Info, SCAN_COUNT, Server, Servers};
 pub(crate) use self::retry::{Backoff, persist};
-pub(crate) use self::script::{Listed, Lua, lua};
+#[cfg(feature = "internal")]
+pub(crate) use self::script::Listed;
+pub(crate) use self::script::{Lua, lua};
 use crate::config::{Config, Target};
 use crate::error::{Cause, Result};
 
@@ -41,6 +45,11 @@ pub(crate) trait Backend: Send + Sync {
     /// It may be stale: [`run`](Self::run) routes every call itself.
     fn shard(&self, slot: u16) -> usize;
 
+    /// How many nodes there are, as last heard.
+    fn shards(&self) -> usize {
+        1
+    }
+
     /// Runs each call of the request once, pipelined, and gives their results in order.
     ///
     /// It ends within about `request.patience`. It sends a call again only when the server says
@@ -54,6 +63,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Whether a gated script's work stands as soon as it has run, with no check to follow, so that
     /// a message that it published can be taken at its word.
     fn is_final(&self, slot: u16) -> bool;
+
+    /// Whether a confirmed call may wait for replicas, which holds up the calls behind it.
+    fn has_replicas(&self, _slot: u16) -> bool {
+        false
+    }
 
     /// The longest grace period that any node has left.
     fn recovery(&self) -> BoxFuture<'_, Result<Option<Recovery>, Failure>>;

@@ -1,7 +1,6 @@
 //! A Lua script as a backend runs it.
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
 
 pub(crate) struct Lua {
     pub name: Cow<'static, str>,
@@ -17,13 +16,16 @@ impl Lua {
     }
 
     /// Every script that [`lua!`] makes anywhere in the library.
+    #[cfg(feature = "internal")]
     pub fn all() -> impl Iterator<Item = &'static Self> {
         inventory::iter::<Listed>().map(|listed| &***listed.0)
     }
 }
 
-pub(crate) struct Listed(pub &'static LazyLock<Arc<Lua>>);
+#[cfg(feature = "internal")]
+pub(crate) struct Listed(pub &'static std::sync::LazyLock<std::sync::Arc<Lua>>);
 
+#[cfg(feature = "internal")]
 inventory::collect!(Listed);
 
 /// The script in `lua/<name>.lua`, as an `Arc<Lua>`.
@@ -49,6 +51,7 @@ macro_rules! lua {
         );
         static SCRIPT: std::sync::LazyLock<std::sync::Arc<$crate::backend::Lua>> =
             std::sync::LazyLock::new(|| $crate::backend::Lua::new($name, SOURCE.as_bytes()).into());
+        #[cfg(feature = "internal")]
         inventory::submit!($crate::backend::Listed(&SCRIPT));
         std::sync::Arc::clone(&SCRIPT)
     }};

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::{Pending, block_on};
+use super::block_on;
 use crate::lock::{conclude, unless_busy};
 use crate::{Lease, Lock, Result, Token};
 
@@ -11,15 +11,15 @@ use crate::{Lease, Lock, Result, Token};
 /// is described on [`crate::Guard`].
 #[derive(Debug)]
 #[must_use = "the lock is released when its guard is dropped"]
-pub struct Guard(Held<crate::Guard>);
+pub struct Guard(pub(super) Held<crate::Guard>);
 
 /// Holds several locks until it is released or dropped. Each method is described on
 /// [`crate::GuardSet`].
 #[derive(Debug)]
 #[must_use = "the locks are released when their guard is dropped"]
-pub struct GuardSet(Held<crate::GuardSet>);
+pub struct GuardSet(pub(super) Held<crate::GuardSet>);
 
-trait Releases {
+pub(super) trait Releases {
     fn release(self) -> impl Future<Output = Result<()>>;
 }
 
@@ -37,27 +37,14 @@ impl Releases for crate::GuardSet {
 
 /// Releases on drop before it returns, as a `std::sync::MutexGuard` does.
 #[derive(Debug)]
-struct Held<G: Releases> {
-    guard: Option<G>,
-    client: crate::Client,
+pub(super) struct Held<G: Releases> {
+    pub guard: Option<G>,
+    pub client: crate::Client,
 }
 
 impl<G: Releases> Held<G> {
     fn new(client: crate::Client, acquire: impl Future<Output = Result<G>>) -> Result<Self> {
         Ok(Self { guard: Some(block_on(&client, acquire)?), client })
-    }
-
-    fn begin<T: 'static>(
-        client: crate::Client,
-        acquire: impl Future<Output = Result<G>> + Send + 'static,
-        wrap: fn(Self) -> T,
-    ) -> Pending<T>
-    where
-        G: 'static,
-    {
-        Pending::new(client.clone(), async move {
-            Ok(wrap(Self { guard: Some(acquire.await?), client }))
-        })
     }
 
     fn get(&self) -> &G {
@@ -89,11 +76,6 @@ impl Lock<Guard> {
         Held::new(self.client.clone(), self.cast::<crate::Guard>().acquire()).map(Guard)
     }
 
-    /// [`acquire`](Self::acquire) as a wait that can be interrupted.
-    pub fn begin_acquire(self) -> Pending<Guard> {
-        Held::begin(self.client.clone(), self.cast::<crate::Guard>().acquire(), Guard)
-    }
-
     /// Takes the lock if it is free. `None` means busy, and nothing else.
     pub fn try_acquire(self) -> Result<Option<Guard>> {
         unless_busy(self.wait(Duration::ZERO).acquire())
@@ -109,23 +91,12 @@ impl Lock<Guard> {
     pub fn resume(self, token: Token) -> Result<Guard> {
         Held::new(self.client.clone(), self.cast::<crate::Guard>().resume(token)).map(Guard)
     }
-
-    /// Takes over the exclusive lease that has this label, as the async form does.
-    pub fn resume_labelled(self, label: impl AsRef<[u8]>) -> Result<Guard> {
-        let client = self.client.clone();
-        Held::new(client, self.cast::<crate::Guard>().resume_labelled(label)).map(Guard)
-    }
 }
 
 impl Lock<GuardSet> {
     /// Waits for all the locks, as the async form does.
     pub fn acquire(self) -> Result<GuardSet> {
         Held::new(self.client.clone(), self.cast::<crate::GuardSet>().acquire()).map(GuardSet)
-    }
-
-    /// [`acquire`](Self::acquire) as a wait that can be interrupted.
-    pub fn begin_acquire(self) -> Pending<GuardSet> {
-        Held::begin(self.client.clone(), self.cast::<crate::GuardSet>().acquire(), GuardSet)
     }
 
     /// Takes all the locks if all are free. `None` means that one was busy, and none is held.

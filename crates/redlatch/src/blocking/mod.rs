@@ -24,7 +24,8 @@ macro_rules! blocking {
 
 mod ledger;
 mod lock;
-mod pending;
+#[cfg(feature = "internal")]
+pub(crate) mod pending;
 mod sale;
 mod script;
 
@@ -32,7 +33,6 @@ use tokio::runtime::Runtime;
 
 pub use self::ledger::Ledger;
 pub use self::lock::{Guard, GuardSet};
-pub use self::pending::Pending;
 pub use self::sale::Sale;
 use crate::{Config, Error, Lock, Result, Status, Token, host};
 

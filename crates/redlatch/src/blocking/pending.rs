@@ -5,31 +5,14 @@ use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::time::Duration;
 
-use super::{Client, block_on};
-use crate::Result;
+use super::lock::Held;
+use super::{Client, Guard, GuardSet, block_on};
+use crate::{Lock, Result};
 
 /// A wait that is made in steps. Dropping it cancels the wait.
 ///
 /// Between steps the thread is free to do anything, with the same client too. A waiter keeps its
 /// place in the queue, but one that stays away for over a second may miss a turn.
-///
-/// ```
-/// use std::ops::ControlFlow;
-/// use std::time::Duration;
-///
-/// # let client = redlatch::blocking::Client::connect("memory:")?;
-/// # let is_told_to_stop = || false;
-/// let mut pending = client.lock("report").begin_acquire();
-/// let guard = loop {
-///     match pending.step(Duration::from_millis(20)) {
-///         ControlFlow::Break(acquired) => break Some(acquired?),
-///         ControlFlow::Continue(_) if is_told_to_stop() => break None,
-///         ControlFlow::Continue(rest) => pending = rest,
-///     }
-/// };
-/// # assert!(guard.is_some());
-/// # Ok::<(), redlatch::Error>(())
-/// ```
 #[must_use = "a wait does nothing until it is stepped"]
 pub struct Pending<T> {
     wait: Pin<Box<dyn Future<Output = Result<T>> + Send>>,
@@ -37,10 +20,7 @@ pub struct Pending<T> {
 }
 
 impl<T> Pending<T> {
-    pub(super) fn new(
-        client: crate::Client,
-        wait: impl Future<Output = Result<T>> + Send + 'static,
-    ) -> Self {
+    fn new(client: crate::Client, wait: impl Future<Output = Result<T>> + Send + 'static) -> Self {
         Self { wait: Box::pin(wait), client }
     }
 
@@ -60,10 +40,22 @@ impl<T> fmt::Debug for Pending<T> {
     }
 }
 
-impl Client {
-    /// [`ready`](Self::ready) as a wait that can be interrupted.
-    pub fn begin_ready(&self) -> Pending<()> {
-        let client = self.0.clone();
-        Pending::new(self.0.clone(), async move { client.ready().await })
-    }
+/// [`Lock::acquire`] as a wait that can be interrupted.
+pub fn begin_acquire(lock: Lock<Guard>) -> Pending<Guard> {
+    let (client, acquire) = (lock.client.clone(), lock.cast::<crate::Guard>().acquire());
+    Pending::new(client.clone(), async { Ok(Guard(Held { guard: Some(acquire.await?), client })) })
+}
+
+/// The same for several locks.
+pub fn begin_acquire_all(locks: Lock<GuardSet>) -> Pending<GuardSet> {
+    let (client, acquire) = (locks.client.clone(), locks.cast::<crate::GuardSet>().acquire());
+    Pending::new(client.clone(), async {
+        Ok(GuardSet(Held { guard: Some(acquire.await?), client }))
+    })
+}
+
+/// [`Client::ready`] as a wait that can be interrupted.
+pub fn begin_ready(client: &Client) -> Pending<()> {
+    let client = client.0.clone();
+    Pending::new(client.clone(), async move { client.ready().await })
 }

@@ -2,14 +2,12 @@
 //!
 //! No error or `Debug` output from here holds a password.
 
-mod duration;
+pub(crate) mod duration;
 mod url;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
-
-pub use duration::parse_duration;
 
 use crate::error::{Error, Result};
 use crate::keys::{self, Keys};
@@ -116,16 +114,6 @@ impl Config {
     /// The embedded engine on the file at `path`: `local:PATH` without the escaping.
     pub fn local(path: impl Into<PathBuf>) -> Self {
         Self::new(Target::Local(path.into()))
-    }
-
-    /// The file of a `local:` backend.
-    pub fn local_path(&self) -> Option<&std::path::Path> {
-        if let Target::Local(path) = &self.target { Some(path) } else { None }
-    }
-
-    /// Whether this is `memory:`, which no other process shares.
-    pub fn is_memory(&self) -> bool {
-        self.target == Target::Memory
     }
 
     /// Puts `prefix` before every key and channel. The default is none.

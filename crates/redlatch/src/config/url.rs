@@ -11,7 +11,8 @@ use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 
-use super::{Accept, Address, Config, Login, Target, parse_duration};
+use super::duration::parse_duration;
+use super::{Accept, Address, Config, Login, Target};
 use crate::error::{Error, Result};
 
 const SCHEMES: &str = "redis://, redis+unix://, redis+sentinel://, redis+cluster://, redlock://, \

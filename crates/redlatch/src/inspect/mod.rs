@@ -61,7 +61,7 @@ impl Inspector {
 
 impl Node {
     async fn read(server: &Server) -> Self {
-        let address = crate::printable(server.address().to_string().as_bytes());
+        let address = crate::error::printable(server.address().to_string().as_bytes());
         let (info, slow_calls) = tokio::join!(server.info("all"), slowlog::read(server));
         let (info, outage) = match info {
             Ok(info) => (info, None),

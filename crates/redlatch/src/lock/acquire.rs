@@ -18,9 +18,16 @@ use crate::metrics::Wait;
 /// How long a caller waits.
 #[derive(Clone, Copy)]
 pub(super) enum Patience {
-    /// For one answer.
-    Once,
+    /// For one answer, as part of a wait that ends at this time.
+    Once(Moment),
     Until(Moment),
+}
+
+impl Patience {
+    pub fn deadline(self) -> Moment {
+        let (Self::Once(deadline) | Self::Until(deadline)) = self;
+        deadline
+    }
 }
 
 /// The error for a caller that takes `denial` as final.

@@ -58,7 +58,13 @@ impl Fields {
 
 impl Answer {
     pub fn read(value: Value) -> Option<Self> {
-        let mut fields = Fields(value.into_sequence().ok()?.into_iter());
+        let mut fields = match value {
+            Value::Int(fence) => {
+                return Some(Self::Granted { fence: Fence(fence.try_into().ok()?), plain: true });
+            }
+            Value::BulkString(word) if word == b"released" => return Some(Self::Released),
+            value => Fields(value.into_sequence().ok()?.into_iter()),
+        };
         let denied = |ticket, denial| Self::Denied { ticket, denial };
         Some(match fields.next::<Vec<u8>>()?.as_slice() {
             b"granted" => Self::Granted { fence: Fence(fields.next()?), plain: fields.next()? },
@@ -76,7 +82,6 @@ impl Answer {
             b"edited" => Self::Edited { text: fields.next()?, millis: fields.next()? },
             b"stale" => Self::Stale { edits: fields.next()? },
             b"held" => Self::Held,
-            b"released" => Self::Released,
             b"unsure" => Self::Unsure,
             b"forgotten" => Self::Forgotten,
             _ => return None,

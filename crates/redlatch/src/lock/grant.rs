@@ -45,7 +45,8 @@ impl Name {
 pub(super) struct Grant {
     pub name: Name,
     pub token: Token,
-    pub label: Box<[u8]>,
+    /// The client's [`origin`](super::record::origin), then the label.
+    pub about: Box<[u8]>,
     /// Tells apart the grants of one client, two of which can share a resumed token.
     pub serial: u64,
     pub state: Mutex<State>,

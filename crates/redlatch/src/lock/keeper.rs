@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -31,8 +32,8 @@ pub(crate) struct Keeper {
     grace: Duration,
     started: AtomicBool,
     starting: Mutex<()>,
-    serials: AtomicU64,
-    tokens: Mutex<StdRng>,
+    serials: CachePadded<AtomicU64>,
+    tokens: CachePadded<Mutex<StdRng>>,
 }
 
 impl Keeper {
@@ -42,8 +43,8 @@ impl Keeper {
             grace: config.grace,
             started: AtomicBool::new(false),
             starting: Mutex::new(()),
-            serials: AtomicU64::new(0),
-            tokens: Mutex::new(tokens),
+            serials: Default::default(),
+            tokens: Mutex::new(tokens).into(),
         }
     }
 
@@ -96,7 +97,7 @@ impl Keeper {
         Arc::new(Grant {
             name,
             token,
-            label: options.label.clone(),
+            about: [&*lane.sites[0].context.origin, &options.label].concat().into(),
             serial: self.serials.fetch_add(1, Relaxed),
             state: Mutex::new(state),
             due: Mutex::new(None),

@@ -6,8 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use futures_util::future::{join_all, select_all};
 
 use super::answer::Denial;
 use super::ops::Context;
@@ -62,6 +61,7 @@ impl Lane {
         self.single().map(|site| &site.batcher)
     }
 
+    #[cfg(feature = "internal")]
     pub fn backends(&self) -> impl Iterator<Item = &dyn Backend> {
         self.sites.iter().map(|site| &*site.batcher.backend)
     }
@@ -133,7 +133,7 @@ impl Lane {
     }
 
     /// The answers of at least a majority: of all that answer soon after it.
-    pub(super) async fn gather<T, F>(
+    pub(super) async fn gather<T: Send + 'static, F>(
         &self,
         step: impl Fn(Arc<Site>) -> F,
     ) -> Result<Vec<T>, Failure>
@@ -162,7 +162,7 @@ impl Lane {
 
     /// Runs `step` everywhere until the answers settle the matter or a majority has failed. Steps
     /// still under way then go on in the background.
-    async fn collect<T, F>(
+    async fn collect<T: Send + 'static, F>(
         &self,
         hasty: bool,
         step: impl Fn(Arc<Site>) -> F,
@@ -172,27 +172,33 @@ impl Lane {
         F: Future<Output = Result<T, Failure>> + Send + 'static,
     {
         let started = Moment::now();
-        let mut steps: FuturesUnordered<F> = self.sites.iter().cloned().map(step).collect();
+        let mut steps: Vec<_> = self.sites.iter().cloned().map(step).map(Box::pin).collect();
         let (mut answers, mut failure) = (Vec::with_capacity(self.sites.len()), None::<Failure>);
-        while !is_settled(&answers) && answers.len() + steps.len() >= self.majority() {
-            let next = if hasty && answers.len() >= self.majority() {
+        while !steps.is_empty()
+            && !is_settled(&answers)
+            && answers.len() + steps.len() >= self.majority()
+        {
+            let mut first = select_all(steps);
+            let outcome = if hasty && answers.len() >= self.majority() {
                 let extra = STRAGGLERS.max(Moment::now() - started);
-                tokio::time::timeout(extra, steps.next()).await.ok().flatten()
+                tokio::time::timeout(extra, &mut first).await.ok()
             } else {
-                steps.next().await
+                Some((&mut first).await)
             };
-            match next {
-                Some(Ok(answer)) => answers.push(answer),
+            let Some((outcome, _, rest)) = outcome else {
+                steps = first.into_inner();
+                break;
+            };
+            steps = rest;
+            match outcome {
+                Ok(answer) => answers.push(answer),
                 // A failure that may pass outranks a refusal: that server may yet make a majority.
-                Some(Err(new)) if failure.is_none() || new.fate != Fate::Refused => {
-                    failure = Some(new)
-                }
-                Some(Err(_)) => {}
-                None => break,
+                Err(new) if failure.is_none() || new.fate != Fate::Refused => failure = Some(new),
+                Err(_) => {}
             }
         }
         if !steps.is_empty() {
-            host::spawn(steps.for_each(|_| std::future::ready(())));
+            host::spawn(async { drop(join_all(steps).await) });
         }
         (answers, failure)
     }

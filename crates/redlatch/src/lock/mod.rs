@@ -14,6 +14,7 @@ mod guard;
 mod keeper;
 mod lane;
 mod lease;
+mod list;
 mod ops;
 mod owner;
 mod record;

@@ -85,7 +85,6 @@ macro_rules! flight {
 }
 
 pub(super) struct Acquire {
-    pub context: Arc<Context>,
     pub flight: Flight,
     pub head: Head,
     pub millis: u64,
@@ -99,7 +98,7 @@ impl Member for Acquire {
     fn write(&self, call: &mut Call) {
         let grant = &self.flight.grant;
         call.keys.push(&grant.name.key);
-        call.args.push_with(|out| self.head.through_label(out, &self.context.origin, &grant.label));
+        call.args.push_with(|out| self.head.through_label(out, &grant.about));
         call.args.push_number(self.millis);
     }
 }
@@ -180,8 +179,8 @@ impl Member for Keep {
     flight!();
 
     fn write(&self, call: &mut Call) {
-        let (origin, label) = (&self.context.origin, &self.flight.grant.label);
-        call.args.push_with(|out| self.head.through_fence(out, origin, label, self.fence));
+        let about = &self.flight.grant.about;
+        call.args.push_with(|out| self.head.through_fence(out, about, self.fence));
         call.args.push_number(self.millis);
     }
 }
@@ -297,17 +296,5 @@ impl Member for Break {
                 out.extend_from_slice(value);
             }
         });
-    }
-}
-
-pub(super) struct Sift {
-    pub name: Name,
-}
-
-impl Member for Sift {
-    member!(name, lua!("lock/sift"));
-
-    fn write(&self, call: &mut Call) {
-        call.keys.push(&self.name.key);
     }
 }

@@ -54,7 +54,7 @@ impl Owner {
     ) -> Result<(Arc<Hold>, bool)> {
         let door = self.door(client, name);
         let limit = match patience {
-            Patience::Once => client.core().config.timeout,
+            Patience::Once(deadline) => client.core().config.timeout.min(deadline.left()),
             Patience::Until(deadline) => deadline.left(),
         };
         let Ok(mut held) = tokio::time::timeout(limit, door.lock()).await else {

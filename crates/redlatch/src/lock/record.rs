@@ -64,18 +64,18 @@ impl Head {
         out.push(b':');
     }
 
-    pub fn through_label(self, out: &mut Vec<u8>, origin: &[u8], label: &[u8]) {
+    /// `about` is the [`origin`] and the label.
+    pub fn through_label(self, out: &mut Vec<u8>, about: &[u8]) {
         let (_, permits, limit) = self.mode.fields();
         self.through_edits(out);
         number(out, permits);
         out.push(b'/');
         number(out, limit);
-        out.extend_from_slice(origin);
-        out.extend_from_slice(label);
+        out.extend_from_slice(about);
     }
 
-    pub fn through_fence(self, out: &mut Vec<u8>, origin: &[u8], label: &[u8], fence: Fence) {
-        self.through_label(out, origin, label);
+    pub fn through_fence(self, out: &mut Vec<u8>, about: &[u8], fence: Fence) {
+        self.through_label(out, about);
         out.push(b':');
         number(out, fence.0);
     }
@@ -84,6 +84,8 @@ impl Head {
 /// A holder's text, or the marker of a lock with several holders, read back.
 pub(super) struct Record<'a> {
     pub head: Head,
+    /// Someone may be waiting.
+    pub is_marked: bool,
     /// In a marker, the permits in use or the number of readers.
     pub permits: u32,
     pub pid: u32,
@@ -101,7 +103,7 @@ impl<'a> Record<'a> {
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let mut fields = text.strip_prefix(b"rl1:")?.splitn(6, |&b| b == b':');
         let token = Token::from_digits(str::from_utf8(fields.next()?).ok()?)?;
-        let [letter, _mark, edits @ ..] = fields.next()? else { return None };
+        let [letter, mark, edits @ ..] = fields.next()? else { return None };
         let (permits, limit) = str::from_utf8(fields.next()?).ok()?.split_once('/')?;
         let permits = permits.parse().ok()?;
         let mode = match letter {
@@ -116,7 +118,7 @@ impl<'a> Record<'a> {
         let mut rest = fields.next()?.rsplitn(2, |&b| b == b':');
         let (fence, label) = (Fence(parse(rest.next()?)?), rest.next()?);
         let head = Head { token, mode, edits: parse(edits)? };
-        Some(Self { head, permits, pid, host, label, fence })
+        Some(Self { head, is_marked: *mark != b'-', permits, pid, host, label, fence })
     }
 
     pub fn is_marker(&self) -> bool {
@@ -158,7 +160,7 @@ mod tests {
         fn any_label_reads_back(label: Vec<u8>, token: u128, fence: u64, edits: u32, count: u32) {
             let head = Head { token: Token(token), mode: Mode::Permits { count, limit: 7 }, edits };
             let mut text = Vec::new();
-            head.through_fence(&mut text, &origin(42, "a:b"), &label, Fence(fence));
+            head.through_fence(&mut text, &[&*origin(42, "a:b"), &label].concat(), Fence(fence));
             let record = Record::parse(&text).unwrap();
             prop_assert_eq!((record.head.token, record.head.mode), (head.token, head.mode));
             prop_assert_eq!((record.head.edits, record.fence, record.pid), (edits, Fence(fence), 42));

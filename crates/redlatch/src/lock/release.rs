@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::grant::Grant;
 use super::lane::Lane;
 use super::schedule::Schedule;
-use super::site::{Site, Vote};
+use super::site::{Proof, Site, Vote};
 use crate::backend::{Fate, persist};
 use crate::client::{Client, Core};
 use crate::error::{Loss, Result};
@@ -103,7 +103,11 @@ async fn attempt(lane: &Lane, grant: &Arc<Grant>) -> Vote {
         let grant = grant.clone();
         async move { site.release(&grant).await }
     };
-    let vote = lane.vote(false, step).await;
+    let vote = match lane.single() {
+        // Borrowed, because all of a client's threads would count clones of one site.
+        Some(site) => site.release(grant).await,
+        None => Box::pin(lane.vote(false, step)).await,
+    };
     if let Ok(Err(_)) = vote {
         let report = grant.state.lock().tenure.was_gone();
         report(grant.name.bytes());
@@ -113,7 +117,7 @@ async fn attempt(lane: &Lane, grant: &Arc<Grant>) -> Vote {
 
 /// One attempt to clear an ended grant away, and the plan for the next if one is needed.
 pub(super) async fn clean_up(lane: &Lane, schedule: &Schedule, grant: &Arc<Grant>) {
-    let vote = attempt(lane, grant).await;
+    let vote = if grant.is_clean() { Ok(Ok(Proof::BARE)) } else { attempt(lane, grant).await };
     let is_refused = vote.as_ref().is_err_and(|failure| failure.fate == Fate::Refused);
     let next = next_attempt(grant).filter(|_| !is_refused);
     match next {

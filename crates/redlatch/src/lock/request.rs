@@ -14,10 +14,9 @@ use super::lease::{self, Lease};
 use super::owner::Owner;
 use super::record::Mode;
 use super::release::Hold;
-use super::status::State;
 use super::token::Token;
 use crate::client::Client;
-use crate::error::{Error, Loss, Result};
+use crate::error::{Error, Result};
 use crate::host::Moment;
 use crate::keys;
 use crate::metrics::Tenure;
@@ -51,7 +50,7 @@ impl Options {
 
     pub fn patience(&self) -> Patience {
         match self.wait {
-            Some(Duration::ZERO) => Patience::Once,
+            Some(Duration::ZERO) => Patience::Once(Moment::NEVER),
             Some(wait) => Patience::Until(Moment::now() + wait),
             None => Patience::Until(Moment::NEVER),
         }
@@ -265,31 +264,6 @@ impl Lock<Guard> {
             owner.adopt(&hold);
         }
         Ok(Guard::new(hold))
-    }
-
-    /// [`resume`](Self::resume) for the exclusive lease that has this [`label`](Self::label), for
-    /// callers that know a holder by a name of their own and not by its token.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Lost`] if no such lease holds the lock; [`Error::Invalid`] for an empty label.
-    ///
-    /// # Cancel safety
-    ///
-    /// If dropped, the lease stays detached.
-    pub async fn resume_labelled(self, label: impl AsRef<[u8]>) -> Result<Guard> {
-        let label = label.as_ref();
-        keys::check_name("a label", label)?;
-        let name = &self.names.as_ref().map_err(Error::clone)?[0];
-        let status = self.client.status(name.bytes()).await?;
-        match status.holders.first() {
-            Some(holder)
-                if status.state == State::Held(Mode::Exclusive) && holder.label == label =>
-            {
-                self.label(label).resume(holder.token).await
-            }
-            _ => Err(Error::Lost { name: name.printable(), reason: Loss::Removed }),
-        }
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
@@ -25,7 +26,7 @@ const STUCK: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Schedule {
-    inner: Mutex<Inner>,
+    inner: CachePadded<Mutex<Inner>>,
     earlier: Notify,
     flushed: Condvar,
     /// Whether `leaving` has entries, which spares most acquires the lock.

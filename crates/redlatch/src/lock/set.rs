@@ -16,6 +16,7 @@ use super::release::Hold;
 use super::request::{self, Lock, Options};
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::host::Moment;
 
 /// The most locks in one set.
 const LARGEST: usize = 10_000;
@@ -138,8 +139,8 @@ impl Lock<GuardSet> {
     }
 }
 
-/// Waits for the first missing lock, then tries all the later ones together and keeps them up to
-/// the first that is busy. Free locks so take two round trips, however many they are.
+/// Tries the missing locks together, keeps them up to the first that is busy, and waits for that
+/// one. Free locks so take one round trip, however many they are.
 async fn take_in_order(
     client: &Client,
     names: &[(usize, Name)],
@@ -158,17 +159,21 @@ async fn take_in_order(
     };
     let mut held = Vec::with_capacity(names.len());
     let mut reach = names.len();
+    // Behind a lock that is known to be busy, the rest would be taken for nothing.
+    let mut must_wait = names.len() == 1 || client.core().waiters.is_crowded(names[0].1.slot);
     while let Some((_, next)) = names.get(held.len()) {
-        held.push(enter(next, patience).await?);
-        let later = names[held.len()..].iter().take(reach);
-        let before = held.len();
-        for result in join_all(later.map(|(_, name)| enter(name, Patience::Once))).await {
+        if std::mem::replace(&mut must_wait, true) {
+            held.push(enter(next, patience).await?);
+        }
+        let (before, once) = (held.len(), Patience::Once(patience.deadline()));
+        let later = names[before..].iter().take(reach);
+        for result in join_all(later.map(|(_, name)| enter(name, once))).await {
             match (result, patience) {
                 (Ok(entered), _) => held.push(entered),
                 (Err(error @ (Error::Invalid(_) | Error::Refused { .. })), _)
-                | (Err(error), Patience::Once) => {
-                    return Err(error);
-                }
+                | (Err(error @ Error::Unavailable { .. }), Patience::Until(Moment::NEVER))
+                | (Err(error), Patience::Once(_)) => return Err(error),
+                (Err(error), Patience::Until(end)) if end.left().is_zero() => return Err(error),
                 (Err(_), Patience::Until(_)) => break,
             }
         }

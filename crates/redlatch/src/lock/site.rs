@@ -70,11 +70,11 @@ impl Site {
             let state = grant.state.lock();
             (grant.head(&state, self.index), state.ttl)
         };
-        let (context, flight) = (|| self.context.clone(), || Flight::new(grant, self.index));
+        let flight = || Flight::new(grant, self.index);
         let millis = bid.millis;
         let mut answered = None;
         if !bid.crowded {
-            let acquire = ops::Acquire { context: context(), flight: flight(), head, millis };
+            let acquire = ops::Acquire { flight: flight(), head, millis };
             let first = self.send(acquire).await?;
             let is_busy =
                 matches!(first.answer, Answer::Denied { denial: Denial::Busy { .. }, .. });
@@ -84,7 +84,7 @@ impl Site {
             Some(answered) => answered,
             None => {
                 let entry = bid.entry.clone().unwrap_or_else(|| self.entry(grant, "", 0));
-                let (context, flight, place) = (context(), flight(), bid.place);
+                let (context, flight, place) = (self.context.clone(), flight(), bid.place);
                 self.send(ops::Wait { context, flight, entry, millis, place }).await?
             }
         };
@@ -95,10 +95,10 @@ impl Site {
 
     /// A waiter's entry; `lua/include/queue.lua` describes the format.
     pub fn entry(&self, grant: &Grant, client: &str, offer_millis: u64) -> Arc<[u8]> {
-        let mut entry = Vec::with_capacity(128 + grant.label.len());
+        let mut entry = Vec::with_capacity(96 + grant.about.len());
         entry.extend_from_slice(format!("{client:0>16}:{offer_millis:04}:").as_bytes());
         let head = grant.head(&grant.state.lock(), self.index);
-        head.through_label(&mut entry, &self.context.origin, &grant.label);
+        head.through_label(&mut entry, &grant.about);
         entry.into()
     }
 

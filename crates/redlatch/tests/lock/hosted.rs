@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use redlatch::blocking::{Guard, Pending};
+use redlatch::blocking::Guard;
+use redlatch::internal::{Pending, begin_acquire, resume_labelled};
 use redlatch::{Error, Loss};
 use redlatch_testkit::{PATIENCE, eventually};
 
 use crate::stage::{SECOND, Stage, loss};
 
 fn queued(stage: &Stage) -> Pending<Guard> {
-    let mut pending = Some(stage.client.lock("x").begin_acquire());
+    let mut pending = Some(begin_acquire(stage.client.lock("x")));
     eventually("the waiter is queued", || {
         pending = pending.take().unwrap().step(Duration::from_millis(5)).continue_value();
         stage.waiters() == 1
@@ -44,7 +45,9 @@ fn an_abandoned_wait_leaves_nothing_behind() {
 #[test]
 fn only_its_own_label_resumes_an_exclusive_lease() {
     let stage = Stage::new();
-    let resume = |name, label| stage.client.lock(name).resume_labelled(label);
+    let resume = |name: &str, label: &str| {
+        resume_labelled(&stage.client, name.as_bytes(), label.as_bytes(), |lock| lock)
+    };
     let take = |name| stage.direct.lock(name).label("job 7").ttl(600 * SECOND);
     let token = take("x").acquire().unwrap().detach().unwrap();
     let _reader = take("y").shared().acquire().unwrap();

@@ -1,6 +1,7 @@
 //! The lock on one real server, through the faults that have hurt other locks' users.
 
 mod cancellation;
+#[cfg(feature = "internal")]
 mod hosted;
 mod leases;
 mod processes;

@@ -18,7 +18,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use redlatch::inspect::{Inspector, Survey};
+use redlatch::internal::inspect::{Inspector, Survey};
 use redlatch::metrics::Grouping;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;

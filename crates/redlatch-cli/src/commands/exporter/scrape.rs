@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use redlatch::inspect::{Inspector, Locks, Node, Survey};
+use redlatch::internal::inspect::{Inspector, Locks, Node, Survey};
 use redlatch::metrics::Grouping;
 
 use super::sheet::{Sheet, flag};

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crossterm::event::{Event, EventStream};
 use futures_util::{StreamExt, stream};
-use redlatch::inspect::{Inspector, Survey};
+use redlatch::internal::inspect::{Inspector, Survey};
 
 use self::reading::Reader;
 use self::screen::Screen;
@@ -29,7 +29,7 @@ pub struct Top {
     pattern: OsString,
 
     /// The time between readings; 100ms at least
-    #[arg(long, value_name = "DUR", default_value = "1s", value_parser = redlatch::parse_duration)]
+    #[arg(long, value_name = "DUR", default_value = "1s", value_parser = redlatch::internal::parse_duration)]
     every: Duration,
 
     /// The most keys that one reading scans; the next goes on from there

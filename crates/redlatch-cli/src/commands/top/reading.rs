@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use redlatch::Error;
-use redlatch::inspect::{Inspector, Locks, Node, Survey};
+use redlatch::internal::inspect::{Inspector, Locks, Node, Survey};
 
 /// Script calls, seconds in scripts, commands and evictions: in all, or in a second.
 type Counts = [f64; 4];

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use redlatch::inspect::Node;
-use redlatch::{Status, printable};
+use redlatch::Status;
+use redlatch::internal::inspect::Node;
+use redlatch::internal::printable;
 
 use super::reading::Reading;
 use crate::view;

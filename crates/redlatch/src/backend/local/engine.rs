@@ -1,19 +1,19 @@
 //! An open store and the Lua state that works on it. Each call is one transaction.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::fault::{Fault, Result};
+use super::fault::Result;
 use super::file::Files;
+use super::flush::Chores;
 use super::lua::Vm;
 use super::store::{Flush, Store};
-use super::wake::{Letter, Post, Subscription};
-use crate::backend::{Call, Failure, Fate, Lua, Reply, Request, Wakes, Words};
+use super::wake::{Post, Subscription};
+use crate::backend::{Call, Failure, Lua, Reply, Request, Wakes, Words};
 use crate::config::Config;
-use crate::host::{self, Moment};
+use crate::host::Moment;
 
 /// A call, in a form that another thread can run.
 pub(super) struct Order {
@@ -45,28 +45,6 @@ pub(super) struct Engine {
     files: Option<Files>,
     has_lasting_writes: bool,
     flush: Flush,
-}
-
-/// What is left to do for committed transactions. It waits until the turn has ended, so that a slow
-/// disk holds up nobody else, and whoever is woken finds the file free.
-pub(super) struct Chores {
-    log: Option<Arc<File>>,
-    flush: Flush,
-    mail: Vec<Letter>,
-}
-
-impl Chores {
-    pub fn finish(self) -> Result<()> {
-        let flushed = match (self.log, self.flush) {
-            (Some(log), Flush::Now) => log.sync_data(),
-            (Some(log), Flush::Soon) => {
-                host::thread("redlatch-flush", move || drop(log.sync_data()))
-            }
-            _ => Ok(()),
-        };
-        self.mail.into_iter().for_each(Letter::deliver);
-        flushed.map_err(|error| Fault::new(Fate::Unknown, format!("the flush failed: {error}")))
-    }
 }
 
 impl Engine {
@@ -132,8 +110,8 @@ impl Engine {
     }
 
     pub fn take_chores(&mut self) -> Chores {
-        let log = self.files.as_ref().map(|files| Arc::clone(&files.log));
-        Chores { log, flush: std::mem::take(&mut self.flush), mail: self.store.lock().take_mail() }
+        let log = self.files.as_ref().map(|files| &files.log);
+        Chores::new(log, std::mem::take(&mut self.flush), self.store.lock().take_mail())
     }
 
     /// Moves lasting data from the log into the file, which may then be copied alone.

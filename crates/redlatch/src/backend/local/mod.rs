@@ -7,6 +7,7 @@ mod commands;
 mod engine;
 mod fault;
 mod file;
+mod flush;
 mod lua;
 mod registry;
 mod site;
@@ -19,6 +20,8 @@ use futures_util::future::BoxFuture;
 
 use self::engine::Order;
 use self::registry::Handle;
+#[cfg(feature = "internal")]
+pub(crate) use self::registry::keep_files_across_forks;
 use self::wake::Subscription;
 use super::{Backend, Cursor, Failure, Page, Recovery, Reply, Request, Wakes};
 use crate::config::{Config, Target};

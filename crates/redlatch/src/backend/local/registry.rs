@@ -8,6 +8,7 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -18,6 +19,8 @@ use super::site::Site;
 // These are the standard library's locks because they can be released in a forked child.
 static FILES: Mutex<Vec<Arc<Site>>> = Mutex::new(Vec::new());
 static IN_SQLITE: RwLock<()> = RwLock::new(());
+
+static CLOSES_FILES: AtomicBool = AtomicBool::new(true);
 
 type Sites = MutexGuard<'static, Vec<Arc<Site>>>;
 
@@ -31,13 +34,19 @@ pub(super) fn delay_forks() -> RwLockReadGuard<'static, ()> {
     IN_SQLITE.read().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// For a process whose children never use what they inherit.
+#[cfg(feature = "internal")]
+pub(crate) fn keep_files_across_forks() {
+    CLOSES_FILES.store(false, Relaxed);
+}
+
 fn files() -> Sites {
     FILES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 extern "C" fn before_fork() {
     let (files, idle) = (files(), IN_SQLITE.write().unwrap_or_else(PoisonError::into_inner));
-    files.iter().for_each(|site| site.close());
+    files.iter().filter(|_| CLOSES_FILES.load(Relaxed)).for_each(|site| site.close());
     FORKING.set(Some((files, idle)));
 }
 

@@ -15,9 +15,14 @@ use tokio::sync::oneshot;
 use super::engine::Engine;
 use super::fault::{Fault, Result};
 use super::file::{Place, Turn};
+use super::flush::Chores;
 use super::registry::{Handle, delay_forks};
 use crate::backend::{Failure, Fate};
 use crate::host;
+
+/// Calls that may wait for the thread. While another process is frozen in its turn, those that have
+/// given up stay among them.
+const BACKLOG: usize = 1 << 16;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -57,7 +62,7 @@ impl Site {
 
     /// Reports a store that cannot be opened. One that is busy is left to the first call.
     pub fn check(&self) -> Result<()> {
-        self.enter(Turn::IfFree, |_| Ok(())).map(drop)
+        self.enter(Turn::IfFree, |_| Ok(()))?.map_or(Ok(()), |(_, mut chores)| chores.finish_now())
     }
 
     /// Runs `work` in this process's turn; `None` if the turn is not free and was not waited for.
@@ -65,7 +70,7 @@ impl Site {
         &self,
         turn: Turn,
         work: impl FnOnce(&mut Engine) -> Result<T>,
-    ) -> Result<Option<T>> {
+    ) -> Result<Option<(T, Chores)>> {
         let mut place = match (&self.file, turn) {
             (None, _) => None,
             (Some((_, place)), Turn::Wait) => Some(place.lock()),
@@ -89,11 +94,13 @@ impl Site {
             (work(engine), engine.take_chores())
         };
         drop(place);
-        chores.finish()?;
-        result.map(Some)
+        result.map(|done| Some((done, chores)))
     }
 
     fn hand_over(&self, job: Job) -> Result<()> {
+        if self.queued.load(Ordering::Acquire) >= BACKLOG {
+            return Err(Fault::busy());
+        }
         let mut porter = self.porter.lock();
         let sender = match porter.take() {
             Some(sender) => sender,
@@ -138,7 +145,8 @@ impl Handle {
             let work = claim.upgrade().and_then(|work| work.lock().take());
             work.ok_or_else(Fault::busy)?(engine)
         };
-        if let Some(done) = self.enter(Turn::IfFree, &attempt)? {
+        if let Some((done, chores)) = self.enter(Turn::IfFree, &attempt)? {
+            chores.finish().await?;
             return Ok(done);
         }
 
@@ -157,6 +165,8 @@ impl Handle {
         };
         let result =
             result.map_err(|_| Failure::new(Fate::Unknown, "the engine's thread ended"))?;
-        Ok(result?.ok_or_else(Fault::busy)?)
+        let (done, chores) = result?.ok_or_else(Fault::busy)?;
+        chores.finish().await?;
+        Ok(done)
     }
 }

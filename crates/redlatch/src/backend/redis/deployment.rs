@@ -90,6 +90,13 @@ impl Backend for Deployment {
         }
     }
 
+    fn shards(&self) -> usize {
+        match &self.topology {
+            Topology::Cluster(cluster) => cluster.shards(),
+            _ => 1,
+        }
+    }
+
     fn run<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Vec<Outcome>> {
         let deadline = Instant::now() + request.patience;
         if let Topology::Cluster(cluster) = &self.topology {
@@ -112,14 +119,17 @@ impl Backend for Deployment {
     }
 
     fn is_final(&self, slot: u16) -> bool {
-        let is_alone = |node: &Node| node.replicas.lock().are_absent();
-        !self.site.client_keeps_gate()
-            && match (self.site.config.replicas, &self.topology) {
-                (Some(count), _) => count == 0,
-                (None, Topology::Single(node)) => is_alone(node),
-                (None, Topology::Sentinel(_)) => false,
-                (None, Topology::Cluster(cluster)) => is_alone(&cluster.owner(slot)),
-            }
+        !self.site.client_keeps_gate() && !self.has_replicas(slot)
+    }
+
+    fn has_replicas(&self, slot: u16) -> bool {
+        let has_some = |node: &Node| !node.replicas.lock().are_absent();
+        match (self.site.config.replicas, &self.topology) {
+            (Some(count), _) => count > 0,
+            (None, Topology::Single(node)) => has_some(node),
+            (None, Topology::Sentinel(_)) => true,
+            (None, Topology::Cluster(cluster)) => has_some(&cluster.owner(slot)),
+        }
     }
 
     fn recovery(&self) -> BoxFuture<'_, Result<Option<Recovery>, Failure>> {

@@ -14,6 +14,7 @@ mod exchange;
 mod gate;
 mod info;
 mod informant;
+#[cfg(feature = "internal")]
 mod inspect;
 mod listener;
 mod node;
@@ -31,11 +32,10 @@ use std::sync::{Arc, OnceLock};
 
 pub(super) use self::connect::connect;
 use self::dial::Dialer;
-pub(crate) use self::info::Info;
-pub(crate) use self::inspect::{Server, Servers};
-pub(crate) use self::node::SCAN_COUNT;
 use self::single::Roster;
 pub(crate) use self::upkeep::kill_script;
+#[cfg(feature = "internal")]
+pub(crate) use self::{info::Info, inspect::Server, inspect::Servers, node::SCAN_COUNT};
 use super::{Wake, Wakes};
 use crate::config::Config;
 

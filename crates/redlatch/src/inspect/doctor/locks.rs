@@ -61,7 +61,7 @@ fn shell_word(name: &[u8]) -> String {
 }
 
 pub(super) async fn embedded(config: &Config, surveys: Vec<Survey>) -> Vec<Finding> {
-    let Some(path) = config.local_path() else {
+    let Some(path) = crate::internal::local_path(config) else {
         let finding = Finding::ok("store", "memory: belongs to one client");
         return vec![finding.warns("Its locks exclude no other process.", "use local:PATH")];
     };

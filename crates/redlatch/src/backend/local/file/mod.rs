@@ -25,6 +25,7 @@ pub(super) use self::door::Turn;
 use self::presence::Presence;
 use super::engine::Engine;
 use super::fault::{Fault, Result};
+use super::flush::Log;
 use super::store::{self, Store};
 use super::wake::Post;
 
@@ -126,8 +127,7 @@ impl Held {
 /// The files under an open engine.
 pub(super) struct Files {
     held: [Held; 3],
-    /// Flushing it makes every commit so far survive a power cut.
-    pub log: Arc<File>,
+    pub log: Arc<Log>,
 }
 
 impl Files {
@@ -228,7 +228,7 @@ impl Entry<'_> {
         *self.presence = Some(presence.announce());
 
         let held = [Held::new(path.into())?, Held::new(log.clone())?, Held::new(index)?];
-        Engine::new(store, Some(Files { held, log: File::open(log)?.into() }))
+        Engine::new(store, Some(Files { held, log: Log::new(File::open(log)?) }))
     }
 }
 

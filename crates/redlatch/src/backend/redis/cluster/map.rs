@@ -24,6 +24,7 @@ pub(super) struct Range {
 
 impl Range {
     /// Its nodes, and which of them is the primary.
+    #[cfg(feature = "internal")]
     pub fn members(&self) -> impl Iterator<Item = (Address, bool)> {
         let replicas = self.replicas.iter().map(|replica| (replica.clone(), false));
         replicas.chain([(self.primary.clone(), true)])

@@ -75,12 +75,17 @@ impl Cluster {
     }
 
     /// The listed nodes, some perhaps twice, and which of them are primaries.
+    #[cfg(feature = "internal")]
     pub fn members(&self) -> Vec<(Address, bool)> {
         self.map.read().ranges.iter().flat_map(map::Range::members).collect()
     }
 
     pub fn shard(&self, slot: u16) -> usize {
         self.map.read().shard(slot)
+    }
+
+    pub fn shards(&self) -> usize {
+        self.map.read().nodes.len()
     }
 
     pub fn owner(&self, slot: u16) -> Arc<Node> {
