@@ -10,6 +10,7 @@ mod harness;
 mod lock;
 mod matrix;
 mod operations;
+mod outage;
 mod php;
 mod server;
 mod targets;
@@ -21,9 +22,10 @@ use self::harness::Bench;
 
 type Scenario = (&'static str, fn(&Bench));
 
-/// `held` is first because it reads this process's memory.
+/// The first two read this process's memory.
 const SCENARIOS: &[Scenario] = &[
     ("held", lock::held::run),
+    ("outage", outage::run),
     ("many", lock::uncontended::many_tasks),
     ("one", lock::uncontended::one_task),
     ("contended", lock::contended::run),

@@ -4,6 +4,7 @@ mod backend;
 mod books;
 mod commands;
 mod exit;
+mod grace;
 mod inherited;
 mod job;
 mod output;

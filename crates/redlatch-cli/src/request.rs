@@ -1,16 +1,14 @@
-//! The options that `run` and `acquire` share, and waiting as the command does it.
+//! The options that `run` and `acquire` share.
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use redlatch::internal::parse_duration;
 use redlatch::{Client, Error, Lock, Mode};
-use tokio::sync::mpsc;
 
 use crate::exit::{BUSY, Exit, Outcome};
-use crate::output::say;
+use crate::grace::past_grace;
 
 #[derive(clap::Args)]
 pub struct Request {
@@ -69,54 +67,5 @@ impl Request {
                 _ => error.into(),
             }
         })
-    }
-}
-
-/// Takes `lock` within `wait`, not counting the time that the server spends in a grace period.
-pub async fn past_grace<G>(
-    client: &Client,
-    lock: Lock<G>,
-    mut wait: Option<Duration>,
-    acquire: impl AsyncFn(Lock<G>) -> redlatch::Result<G>,
-) -> redlatch::Result<G> {
-    let (report, mut reasons) = mpsc::unbounded_channel();
-    let lock = lock.on_wait(move |reason| drop(report.send(reason.clone())));
-    let mut has_told_of_grace = false;
-    let mut tell = |reason: &Error| match reason {
-        Error::Busy { .. } if std::io::stderr().is_terminal() => {
-            say(format_args!("waiting: {reason}"));
-        }
-        Error::Recovering { .. } if !std::mem::replace(&mut has_told_of_grace, true) => {
-            say(format_args!("waiting: {reason}"));
-        }
-        _ => {}
-    };
-    loop {
-        let started = Instant::now();
-        let lock = lock.clone();
-        let mut attempt = Box::pin(acquire(match wait {
-            Some(wait) => lock.wait(wait),
-            None => lock,
-        }));
-        let recovering = loop {
-            tokio::select! {
-                biased;
-                Some(reason) = reasons.recv() => match reason {
-                    // With no deadline to put off, the library's own wait is the right one.
-                    Error::Recovering { .. } if wait.is_some() => break reason,
-                    _ => tell(&reason),
-                },
-                result = &mut attempt => match result {
-                    Err(reason @ Error::Recovering { .. }) => break reason,
-                    result => return result,
-                },
-            }
-        };
-        drop(attempt);
-        wait = wait.map(|wait| wait.saturating_sub(started.elapsed()));
-        tell(&recovering);
-        // The pause keeps this from spinning where `ready` dates the period earlier than a grant does.
-        tokio::time::sleep(Duration::from_millis(50)).await;
-        client.ready().await?;
     }
 }

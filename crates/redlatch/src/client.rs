@@ -7,10 +7,9 @@ use crossbeam_utils::CachePadded;
 use rand::RngExt;
 
 use crate::backend::{self, Backend, Batcher, Wakes, persist};
-use crate::blocking::Driver;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::host::{self, Moment};
+use crate::host::{self, Driver, Moment};
 use crate::lock::{GuardSet, Keeper, Lane, Lock, Vigil, Waiters};
 use crate::store::Stores;
 
@@ -54,6 +53,10 @@ impl Client {
     /// [`Error::Invalid`] for a malformed URL, [`Error::Unavailable`] if the server cannot be
     /// reached, and [`Error::Refused`] for a wrong password, an untrusted certificate, or a server
     /// or file that is unfit.
+    ///
+    /// # Cancel safety
+    ///
+    /// If dropped, its connections close.
     pub async fn connect(config: impl TryInto<Config, Error: Into<Error>>) -> Result<Self> {
         let config = config.try_into().map_err(Into::into)?;
         Self::assemble(
@@ -128,6 +131,10 @@ impl Client {
     /// # Errors
     ///
     /// [`Error::Refused`] if it never stops evicting keys; [`Error::Unavailable`].
+    ///
+    /// # Cancel safety
+    ///
+    /// It only watches.
     pub async fn ready(&self) -> Result<()> {
         let (core, mut vigil) = (self.core(), Vigil::default());
         loop {

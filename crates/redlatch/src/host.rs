@@ -80,14 +80,29 @@ pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) {
     tokio::spawn(task);
 }
 
-/// A runtime that works only on threads that call `block_on`. The threads that it starts to look
-/// names up take no signals.
-pub(crate) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    let block_signals = || SigSet::all().thread_block().expect("any signal can be blocked");
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .on_thread_start(block_signals)
-        .build()
+/// A runtime that works only while a thread is inside it, and that can be dropped anywhere.
+pub(crate) struct Driver(Option<tokio::runtime::Runtime>);
+
+impl Driver {
+    /// The threads that it starts to look names up take no signals.
+    pub fn new() -> std::io::Result<Self> {
+        let block_signals = || SigSet::all().thread_block().expect("any signal can be blocked");
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        Ok(Self(Some(builder.enable_all().on_thread_start(block_signals).build()?)))
+    }
+
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        self.0.as_ref().expect("the runtime is there until it is dropped").block_on(future)
+    }
+}
+
+impl Drop for Driver {
+    /// A plain drop would wait for a name lookup that hangs, and panic inside another runtime.
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
 }
 
 /// Starts a thread that takes no signals: they belong to the program, which may be PHP.
@@ -101,16 +116,8 @@ pub(crate) fn thread(name: &str, body: impl FnOnce() + Send + 'static) -> std::i
 /// Runs `task` on a [`thread`] and runtime of its own.
 pub(crate) fn spawn_thread(task: impl Future<Output = ()> + Send + 'static) -> std::io::Result<()> {
     simulated!(spawn_thread(task));
-    let (started, outcome) = std::sync::mpsc::sync_channel(1);
-    // Built there because a runtime must not be dropped on a thread that runs another.
-    thread("redlatch-keeper", move || match runtime() {
-        Ok(runtime) => {
-            let _ = started.send(Ok(()));
-            runtime.block_on(task);
-        }
-        Err(error) => drop(started.send(Err(error))),
-    })?;
-    outcome.recv().map_err(std::io::Error::other)?
+    let driver = Driver::new()?;
+    thread("redlatch-keeper", move || driver.block_on(task))
 }
 
 /// The time since 1970. No lease depends on it.

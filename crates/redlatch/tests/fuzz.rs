@@ -128,7 +128,7 @@ proptest! {
         let text = String::from_utf8_lossy(&text).to_lowercase();
         match text.parse::<Token>() {
             Ok(token) => prop_assert!(text.contains(&token.to_string())),
-            Err(error) => prop_assert!(is_safe_to_print(&format!("{error} {error:?}"), TOKEN)),
+            Err(error) => prop_assert!(is_safe_to_print(&format!("{error} {error:?}"), TOKEN), "{error}"),
         }
     }
 }

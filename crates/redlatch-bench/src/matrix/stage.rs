@@ -102,6 +102,12 @@ impl Stage {
             Condition::Delay => proxies.iter().map(Proxy::address).collect(),
             _ => servers.iter().map(Server::address).collect(),
         };
+        if (backend, condition) == (Backend::Cluster, Condition::Delay) {
+            eventually("the nodes name each other's proxies", || {
+                let mut views = servers.iter().map(|it| it.query::<String>(&["CLUSTER", "NODES"]));
+                views.all(|view| addresses.iter().all(|it| view.contains(&format!("{it}@"))))
+            });
+        }
         let addresses = addresses.join(",");
         let url = url.unwrap_or_else(|| match backend {
             Backend::Tls => {

@@ -22,6 +22,7 @@ use crate::backend::Backend;
 use crate::exit::Outcome;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run a command while holding a lock
     Run(run::Run),

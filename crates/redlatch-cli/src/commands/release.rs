@@ -8,7 +8,7 @@ use redlatch::{Guard, Lock, Token};
 
 use crate::backend::Backend;
 use crate::exit::Outcome;
-use crate::request::past_grace;
+use crate::grace::past_grace;
 
 /// Names a lease that another process took.
 #[derive(clap::Args)]

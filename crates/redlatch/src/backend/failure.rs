@@ -48,6 +48,11 @@ impl Failure {
         matches!(&*self.code, "NOPERM" | "ERR")
     }
 
+    /// The same failure, of a call that it kept from running or that is undone.
+    pub fn without_effect(self) -> Self {
+        if self.fate == Fate::Refused { self } else { Self { fate: Fate::NotRun, ..self } }
+    }
+
     pub fn into_error(self, server: &str) -> Error {
         let (server, reason) = (server.to_owned(), self.reason.into_string());
         match self.fate {

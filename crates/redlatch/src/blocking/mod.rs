@@ -29,37 +29,17 @@ pub(crate) mod pending;
 mod sale;
 mod script;
 
-use tokio::runtime::Runtime;
-
 pub use self::ledger::Ledger;
 pub use self::lock::{Guard, GuardSet};
 pub use self::sale::Sale;
-use crate::{Config, Error, Lock, Result, Status, Token, host};
-
-/// A runtime that works only while a caller's thread is inside it.
-pub(crate) struct Driver(Option<Runtime>);
-
-impl Driver {
-    fn block_on<F: Future>(&self, future: F) -> F::Output {
-        self.0.as_ref().expect("the runtime is there until it is dropped").block_on(future)
-    }
-}
-
-impl Drop for Driver {
-    /// A plain drop would wait for a name lookup that hangs, and panic inside another runtime.
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
-    }
-}
+use crate::host::Driver;
+use crate::{Config, Error, Lock, Result, Status, Token};
 
 fn driver() -> Result<Driver> {
-    let runtime = host::runtime().map_err(|error| Error::Unavailable {
+    Driver::new().map_err(|error| Error::Unavailable {
         server: "this machine".into(),
         reason: format!("a runtime could not start: {error}"),
-    })?;
-    Ok(Driver(Some(runtime)))
+    })
 }
 
 fn block_on<F: Future>(client: &crate::Client, future: F) -> F::Output {

@@ -3,12 +3,13 @@
 //! No error or `Debug` output from here holds a password.
 
 pub(crate) mod duration;
+mod target;
 mod url;
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use self::target::{Address, Login, Target};
 use crate::error::{Error, Result};
 use crate::keys::{self, Keys};
 
@@ -39,45 +40,6 @@ pub struct Config {
     pub(crate) tls_ca: Option<PathBuf>,
     pub(crate) tls_cert: Option<PathBuf>,
     pub(crate) tls_key: Option<PathBuf>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Target {
-    Server(Address),
-    Sentinel { sentinels: Vec<Address>, service: String },
-    Cluster(Vec<Address>),
-    Redlock(Vec<Address>),
-    Local(PathBuf),
-    Memory,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Address {
-    Tcp { host: String, port: u16 },
-    Unix(PathBuf),
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp { host, port } if host.contains(':') => write!(f, "[{host}]:{port}"),
-            Self::Tcp { host, port } => write!(f, "{host}:{port}"),
-            Self::Unix(path) => write!(f, "{}", path.display()),
-        }
-    }
-}
-
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Login {
-    pub user: Option<String>,
-    pub password: Option<String>,
-}
-
-impl fmt::Debug for Login {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // The user is left out too: `redis://secret@host` puts a password there.
-        f.debug_struct("Login").finish_non_exhaustive()
-    }
 }
 
 /// A risk that Redlatch refuses to run unless it is accepted.

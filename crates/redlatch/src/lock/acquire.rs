@@ -5,9 +5,9 @@
 
 use super::answer::Denial;
 use super::grant::{Grant, Name, State};
+use super::options::Options;
 use super::record::{self, Mode};
 use super::release::Hold;
-use super::request::Options;
 use super::waiter::Waiter;
 use crate::backend::Recovery;
 use crate::client::{Client, Core};

@@ -28,6 +28,10 @@ impl Client {
     /// # Errors
     ///
     /// [`Error::Invalid`] for a bad name; [`Error::Unavailable`] or [`Error::Refused`].
+    ///
+    /// # Cancel safety
+    ///
+    /// It only reads.
     pub async fn status(&self, name: impl AsRef<[u8]>) -> Result<Status> {
         let (name, lane) = (self.name(name.as_ref())?, &self.core().lane);
         let step = |site: Arc<Site>| {
@@ -43,6 +47,10 @@ impl Client {
     /// # Errors
     ///
     /// [`Error::Invalid`] for a bad name; [`Error::Unavailable`] or [`Error::Refused`].
+    ///
+    /// # Cancel safety
+    ///
+    /// It only reads.
     pub async fn holds(&self, name: impl AsRef<[u8]>, token: Token) -> Result<bool> {
         let (name, lane) = (self.name(name.as_ref())?, &self.core().lane);
         let step = |site: Arc<Site>| {
@@ -64,6 +72,10 @@ impl Client {
     ///
     /// [`Error::Invalid`] if the key is another program's or has another value, and then nothing
     /// changed; [`Error::Unavailable`], [`Error::Unknown`] or [`Error::Refused`].
+    ///
+    /// # Cancel safety
+    ///
+    /// If dropped, the holders that it saw may or may not be broken; later ones never are.
     pub async fn break_lock(
         &self,
         name: impl AsRef<[u8]>,
@@ -106,6 +118,10 @@ impl Client {
     ///
     /// [`Error::Invalid`] for a limit of 0; [`Error::Unavailable`], [`Error::Unknown`] or
     /// [`Error::Refused`].
+    ///
+    /// # Cancel safety
+    ///
+    /// If dropped, the limit is the old one or the new.
     pub async fn resize(&self, name: impl AsRef<[u8]>, limit: u32) -> Result<bool> {
         let (name, lane, until) = (self.name(name.as_ref())?, &self.core().lane, self.deadline());
         let site = lane.single().ok_or_else(no_semaphores)?;

@@ -10,12 +10,12 @@ use super::acquire::{Patience, denied};
 use super::answer::Denial;
 use super::deadline::{Ttl, trusted_until};
 use super::grant::{Grant, Name, State};
-use super::keeper;
 use super::ops::Action;
+use super::options::Options;
 use super::record::Mode;
 use super::redlock;
 use super::release::Hold;
-use super::request::Options;
+use super::renewal;
 use super::site::{Proof, Site, Vote};
 use super::token::Token;
 use super::vigil::Vigil;
@@ -44,7 +44,7 @@ async fn send(core: &Core, grant: &Arc<Grant>, action: Action, millis: u64) -> R
     let vote = persist(until, || async {
         let vote = attempt(core, grant, action, millis).await?;
         let is_gone = vote.as_ref().is_err_and(|refusal| matches!(refusal.denial, Denial::Gone));
-        if is_gone && grant.check().is_ok() && keeper::restore(&core.lane, grant).await?.is_ok() {
+        if is_gone && grant.check().is_ok() && renewal::restore(&core.lane, grant).await?.is_ok() {
             return attempt(core, grant, action, millis).await;
         }
         Ok(vote)

@@ -82,11 +82,8 @@ impl Lane {
     }
 
     /// The error for a call that has no effect or is undone, whatever became of it.
-    pub fn unavailable(&self, mut failure: Failure) -> Error {
-        if failure.fate != Fate::Refused {
-            failure.fate = Fate::NotRun;
-        }
-        self.error(failure)
+    pub fn unavailable(&self, failure: Failure) -> Error {
+        self.error(failure.without_effect())
     }
 
     /// The majority's yes, with its earliest time and greatest fence, or the no that rules one out.

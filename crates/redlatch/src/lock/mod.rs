@@ -1,7 +1,7 @@
 //! Locks: exclusive, shared and counted, alone or several at once.
 //!
 //! From the top: [`request`] is what users ask for and [`guard`] what they get. [`acquire`],
-//! [`release`], [`edit`] and [`keeper`] run the protocol for one [`grant`]. Each does so through a
+//! [`release`], [`edit`] and [`renewal`] run the protocol for one [`grant`]. Each does so through a
 //! [`lane`], which takes a majority of [`site`]s, which send [`ops`] to the scripts.
 
 mod acquire;
@@ -16,10 +16,12 @@ mod lane;
 mod lease;
 mod list;
 mod ops;
+mod options;
 mod owner;
 mod record;
 mod redlock;
 mod release;
+mod renewal;
 mod request;
 mod schedule;
 mod set;

@@ -11,51 +11,15 @@ use super::edit;
 use super::grant::Name;
 use super::guard::{self, Guard};
 use super::lease::{self, Lease};
+use super::options::Options;
 use super::owner::Owner;
 use super::record::Mode;
 use super::release::Hold;
 use super::token::Token;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::host::Moment;
 use crate::keys;
 use crate::metrics::Tenure;
-
-type OnWait = Arc<dyn Fn(&Error) + Send + Sync>;
-
-#[derive(Clone)]
-pub(super) struct Options {
-    pub mode: Mode,
-    pub ttl: Ttl,
-    pub renews: bool,
-    pub min_hold: Option<Ttl>,
-    pub max_hold: Option<Ttl>,
-    pub label: Box<[u8]>,
-    pub on_wait: Option<OnWait>,
-    pub owner: Option<Owner>,
-    pub wait: Option<Duration>,
-    has_own_ttl: bool,
-}
-
-impl Options {
-    /// Whether the lease may start with less than its TTL, for the keeper to make up.
-    pub fn takes_short_start(&self) -> bool {
-        self.renews && !self.has_own_ttl && self.min_hold.is_none()
-    }
-
-    /// The lock's first TTL, which covers `min_hold` in case the holder dies.
-    pub fn first_millis(&self) -> u64 {
-        self.min_hold.map_or(self.ttl, |min_hold| min_hold.max(self.ttl)).millis()
-    }
-
-    pub fn patience(&self) -> Patience {
-        match self.wait {
-            Some(Duration::ZERO) => Patience::Once(Moment::NEVER),
-            Some(wait) => Patience::Until(Moment::now() + wait),
-            None => Patience::Until(Moment::NEVER),
-        }
-    }
-}
 
 /// A request for a lock, made by [`Client::lock`] or [`Client::lock_all`] and their
 /// [blocking](crate::blocking) forms. `G` is the guard that it gives.
@@ -75,19 +39,7 @@ impl<G> Lock<G> {
     pub(crate) fn new(client: Client, names: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         let keys = &client.core().config.keys;
         let names = names.into_iter().map(|name| Name::new(keys, name.as_ref())).collect();
-        let options = Options {
-            mode: Mode::Exclusive,
-            ttl: Ttl::DEFAULT,
-            renews: true,
-            min_hold: None,
-            max_hold: None,
-            label: Box::default(),
-            on_wait: None,
-            owner: None,
-            wait: None,
-            has_own_ttl: false,
-        };
-        Self { client, names, options, guard: PhantomData }
+        Self { client, names, options: Options::default(), guard: PhantomData }
     }
 
     /// The same request for another kind of guard.

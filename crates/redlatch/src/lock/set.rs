@@ -12,8 +12,9 @@ use super::acquire::{self, Patience};
 use super::grant::Name;
 use super::guard::{self, Guard};
 use super::lease::{self, Lease};
+use super::options::Options;
 use super::release::Hold;
-use super::request::{self, Lock, Options};
+use super::request::{self, Lock};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::host::Moment;
@@ -41,6 +42,10 @@ impl GuardSet {
     }
 
     /// Resolves when any lease is lost, like [`Lease::lost`].
+    ///
+    /// # Cancel safety
+    ///
+    /// It only watches.
     pub async fn lost(&self) -> Error {
         lease::any_lost(&self.leases).await
     }
@@ -50,6 +55,10 @@ impl GuardSet {
     /// # Errors
     ///
     /// A lost lease if there is one, else the first error.
+    ///
+    /// # Cancel safety
+    ///
+    /// If dropped, each lease has the shorter of its old and new times.
     pub async fn extend(&self, ttl: Duration) -> Result<()> {
         worst(join_all(self.guards.iter().map(|guard| guard.extend(ttl))).await)
     }
@@ -59,6 +68,10 @@ impl GuardSet {
     /// # Errors
     ///
     /// A lost lease if there is one, else the first error.
+    ///
+    /// # Cancel safety
+    ///
+    /// If dropped, the releases finish in the background.
     pub async fn release(self) -> Result<()> {
         worst(join_all(self.guards.into_iter().map(Guard::release)).await)
     }
@@ -123,6 +136,10 @@ impl Lock<GuardSet> {
     /// # Errors
     ///
     /// As for one lock.
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`acquire`](Self::acquire).
     pub async fn try_acquire(self) -> Result<Option<GuardSet>> {
         request::unless_busy(self.wait(Duration::ZERO).acquire().await)
     }
@@ -132,6 +149,10 @@ impl Lock<GuardSet> {
     /// # Errors
     ///
     /// As for one lock.
+    ///
+    /// # Cancel safety
+    ///
+    /// If dropped, the work is dropped first and then the locks are released.
     pub async fn run<F: Future>(self, work: impl FnOnce(Vec<Lease>) -> F) -> Result<F::Output> {
         let set = self.acquire().await?;
         let value = lease::while_valid(&set.leases, work(set.leases.clone())).await?;

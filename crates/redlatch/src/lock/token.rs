@@ -13,12 +13,13 @@ pub struct Token(pub(super) u128);
 
 impl Token {
     pub(super) fn digits(self) -> [u8; 32] {
-        std::array::from_fn(|i| b"0123456789abcdef"[(self.0 >> (124 - 4 * i)) as usize & 15])
+        let mut digits = [0; 32];
+        hex::encode_to_slice(self.0.to_be_bytes(), &mut digits).expect("16 bytes make 32 digits");
+        digits
     }
 
     pub(super) fn from_digits(digits: &str) -> Option<Self> {
-        let is_hex = digits.len() == 32 && digits.bytes().all(|b| b.is_ascii_hexdigit());
-        u128::from_str_radix(digits, 16).ok().filter(|_| is_hex).map(Self)
+        hex::FromHex::from_hex(digits).ok().map(u128::from_be_bytes).map(Self)
     }
 }
 

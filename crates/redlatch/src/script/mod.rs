@@ -22,6 +22,7 @@
 
 mod run;
 mod source;
+mod trace;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -29,6 +30,7 @@ use std::sync::{Arc, OnceLock};
 pub use redis::{FromRedisValue, ToRedisArgs, Value};
 
 use self::source::{Source, Wrapping};
+pub use self::trace::{Step, Trace};
 use crate::backend::{self, Lua, persist};
 use crate::error::{Error, Result, printable};
 use crate::host::Moment;
@@ -153,37 +155,6 @@ impl fmt::Debug for Call {
     }
 }
 
-/// What a script did, and how it ended.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Trace {
-    /// Its commands and log lines, in order, up to its end or its error.
-    pub steps: Vec<Step>,
-    /// What [`Client::eval`] would have given.
-    pub result: Result<Value>,
-}
-
-/// One thing that a script did.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Step {
-    /// A `redis.call` or `redis.pcall`.
-    Command {
-        /// The command and its arguments.
-        words: Vec<Vec<u8>>,
-        /// Its reply, or its error in words that are safe to print.
-        reply: Result<Value, String>,
-    },
-    /// A `redis.log`.
-    Log {
-        /// From 0 for `LOG_DEBUG` to 3 for `LOG_WARNING`.
-        level: u8,
-        /// What was logged.
-        text: Vec<u8>,
-    },
-    /// This many steps followed the 10,000 that are kept.
-    Omitted(u64),
-}
-
 impl Client {
     /// Runs a script, and converts what it returns.
     ///
@@ -210,6 +181,14 @@ impl Client {
 
     /// [`eval`](Self::eval), with a record of each command, its reply, and each `redis.log` line.
     /// The script really runs.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`eval`](Self::eval), in the [`Trace`].
+    ///
+    /// # Cancel safety
+    ///
+    /// If dropped, the script may or may not run.
     pub async fn trace(&self, call: Call) -> Trace {
         run::run(self, call, true).await
     }
@@ -219,6 +198,10 @@ impl Client {
     /// # Errors
     ///
     /// [`Error::Script`] if it does not compile; [`Error::Unavailable`]; [`Error::Refused`].
+    ///
+    /// # Cancel safety
+    ///
+    /// If dropped, some servers may have the script.
     pub async fn preload(&self, script: &Script) -> Result<()> {
         let backend = &self.only_server("script")?.backend;
         let chunk = script.chunk(Wrapping { atomic: script.atomic, traced: false, guarded: false });
@@ -240,6 +223,10 @@ impl Client {
     /// # Errors
     ///
     /// [`Error::Refused`] if the script has written, in which case only `SHUTDOWN NOSAVE` ends it.
+    ///
+    /// # Cancel safety
+    ///
+    /// If dropped, the script may or may not be stopped.
     pub async fn kill_script(config: impl TryInto<Config, Error: Into<Error>>) -> Result<bool> {
         let config = config.try_into().map_err(Into::into)?;
         config.check()?;

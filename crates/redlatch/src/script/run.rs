@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::source::Wrapping;
+use super::trace::{bytes, step};
 use super::{Call, Step, Trace, Value};
 use crate::backend::{self, Backend, Failure, Fate, Lua, Request, persist};
 use crate::error::{Error, Loss, Result, printable};
@@ -176,20 +177,4 @@ pub(super) async fn explain(
         }
     }
     script.error(&failure.reason, None)
-}
-
-fn bytes(value: Value) -> Vec<u8> {
-    redis::from_redis_value(value).unwrap_or_default()
-}
-
-fn step(value: Value) -> Option<Step> {
-    let mut items = value.into_sequence().ok()?.into_iter();
-    let (kind, words) = (bytes(items.next()?), items.next()?.into_sequence().ok()?);
-    let words: Vec<_> = words.into_iter().map(bytes).collect();
-    Some(match (&kind[..], items.next().unwrap_or(Value::Nil)) {
-        (b"call", reply) => Step::Command { words, reply: Ok(reply) },
-        (b"fail", message) => Step::Command { words, reply: Err(printable(&bytes(message))) },
-        (b"log", Value::Int(level)) => Step::Log { level: level as u8, text: words.join(&b' ') },
-        (_, count) => Step::Omitted(redis::from_redis_value(count).ok()?),
-    })
 }

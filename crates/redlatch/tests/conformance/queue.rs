@@ -7,6 +7,25 @@ use redlatch::Mode;
 use crate::world::{SECOND, cases, is_busy};
 
 cases! {
+    async fn a_list_counts_holders_and_waiters_as_status_does(w) {
+        let _alone = w.a.lock("alone").label("a b").acquire().await.unwrap();
+        let _awaited = w.a.lock("awaited").acquire().await.unwrap();
+        let _waiter = w.enqueue("awaited", w.b.lock("awaited")).await;
+        let _first = w.a.lock("pool").permits(2, 5).acquire().await.unwrap();
+        let _second = w.b.lock("pool").permits(1, 5).acquire().await.unwrap();
+        let facts = |it: &redlatch::Status| {
+            let holders = it.holders.iter().map(|it| (it.fence, it.label.clone(), it.permits));
+            let holders = std::collections::BTreeSet::from_iter(holders);
+            (it.state, it.holder_count, it.waiters, holders, it.remaining.is_some())
+        };
+        let listed = w.b.list("*").await.unwrap();
+        let counts: Vec<_> = listed.iter().map(|it| (it.holder_count, it.waiters)).collect();
+        assert_eq!(counts, [(1, 0), (1, 1), (2, 0)]);
+        for lock in listed {
+            assert_eq!(facts(&lock), facts(&w.b.status(&lock.name).await.unwrap()));
+        }
+    }
+
     async fn waiters_are_served_in_order_and_nobody_barges(w) {
         let mut guard = w.a.lock("x").acquire().await.unwrap();
         let mut waiters = Vec::new();

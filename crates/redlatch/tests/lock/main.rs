@@ -4,6 +4,7 @@ mod cancellation;
 #[cfg(feature = "internal")]
 mod hosted;
 mod leases;
+mod overload;
 mod processes;
 mod replies;
 mod server_states;

@@ -140,3 +140,15 @@ fn a_forbidden_name_does_not_fail_the_others_in_its_batch() {
         assert!(matches!(results[..], [Ok(_), Err(Error::Refused { .. }), Ok(_)]), "{results:?}");
     });
 }
+
+#[test]
+fn free_locks_of_a_set_are_all_asked_for_before_any_answer() {
+    let stage = Stage::new();
+    let set = stage.client.lock_all(["a", "b", "c"]);
+    set.clone().run(|_| ()).unwrap();
+    let reply = stage.proxy.hold_reply(Match::when(|words| words.iter().any(|word| word == b"a")));
+    let acquire = std::thread::spawn(|| set.acquire());
+    eventually("all three are taken", || stage.keys().len() == 3);
+    reply.release();
+    acquire.join().unwrap().unwrap().release().unwrap();
+}

@@ -47,7 +47,7 @@ fn enforce_slots(words: Words) -> Words {
         let key = str::from_utf8(key).unwrap();
         let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
         let tag = tag.map(|(tag, _)| tag).filter(|tag| !tag.is_empty()).unwrap_or(key);
-        crc16::State::<crc16::XMODEM>::calculate(tag.as_bytes()) % 16384
+        crc::Crc::<u16>::new(&crc::CRC_16_XMODEM).checksum(tag.as_bytes()) % 16384
     }
     if words[0].starts_with(b"EVAL") {
         let keys = &words[3..][..str::from_utf8(&words[2]).unwrap().parse().unwrap()];

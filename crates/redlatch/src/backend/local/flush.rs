@@ -89,3 +89,19 @@ impl Drop for Chores {
         let _ = self.finish_now();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_flush_fails_every_commit_that_it_covered() {
+        // A pipe cannot be flushed.
+        let log = Log::new(std::os::fd::OwnedFd::from(std::io::pipe().unwrap().1).into());
+        let commit = || Chores::new(Some(&log), Flush::Now, Vec::new());
+        let (mut first, mut second) = (commit(), commit());
+        assert!(first.finish_now().is_err());
+        assert_eq!(log.flushes.lock().through, 2);
+        assert!(second.finish_now().is_err());
+    }
+}

@@ -5,8 +5,8 @@ use std::time::Duration;
 use redis::{Cmd, Value};
 use tokio::time::Instant;
 
-use super::connection::turn;
 use super::exchange::{Exchange, count};
+use super::link::turn;
 use super::session::Session;
 use crate::backend::{Failure, Fate};
 

@@ -109,11 +109,3 @@ fn tls_refusal(error: &io::Error) -> Option<Failure> {
 fn tls_refusal(_: &io::Error) -> Option<Failure> {
     None
 }
-
-/// A failure of a step before the call itself, which therefore did not run.
-pub(super) fn before_sending(mut failure: Failure) -> Failure {
-    if failure.fate != Fate::Refused {
-        failure.fate = Fate::NotRun;
-    }
-    failure
-}

@@ -180,7 +180,7 @@ impl Exchange<'_> {
             anchors.asking = self.asking;
         }
         let read = Box::pin(self.node.read_gate(session, anchors, self.deadline)).await;
-        read.map_err(errors::before_sending)
+        read.map_err(Failure::without_effect)
     }
 
     fn command(&self, call: &Call, gate: Words, with_source: bool) -> Cmd {

@@ -16,8 +16,10 @@ mod info;
 mod informant;
 #[cfg(feature = "internal")]
 mod inspect;
+mod link;
 mod listener;
 mod node;
+mod poll;
 mod replicas;
 mod sentinel;
 mod session;

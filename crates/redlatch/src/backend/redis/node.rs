@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::Link;
+use super::Site;
 use super::gate::{Closure, Gate};
 use super::info::Info;
+use super::link::Link;
 use super::replicas::Replicas;
 use super::session::Session;
-use super::{Site, errors};
 use crate::backend::{Failure, Fate};
 use crate::config::Address;
 
@@ -132,7 +132,7 @@ impl Node {
                     if &*failure.code == "READONLY" {
                         session.retire();
                     }
-                    return Err(errors::before_sending(failure));
+                    return Err(failure.without_effect());
                 }
             }
         }

@@ -1,5 +1,4 @@
-//! A store's file and those beside it: creating them, refusing what is not ours, and noticing when
-//! they are deleted or replaced.
+//! A store's file and those beside it: opening them, and noticing when they are deleted or replaced.
 //!
 //! | Suffix | Holds |
 //! |---|---|
@@ -8,20 +7,21 @@
 //! | `-wake/` | the subscribers' pipes |
 
 mod door;
+mod format;
 mod presence;
 
 use std::fs::{self, File, Metadata, OpenOptions};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags};
 
 use self::door::Door;
 pub(super) use self::door::Turn;
+use self::format::{check_header, connect, create};
 use self::presence::Presence;
 use super::engine::Engine;
 use super::fault::{Fault, Result};
@@ -33,6 +33,8 @@ use super::wake::Post;
 /// process to open the file reads the whole log.
 const LOG_PAGES: u64 = 2000;
 const LOG_BYTES: u64 = LOG_PAGES * store::PAGE_SIZE * 3 / 2;
+/// So that one also folds a log of this size, which takes less than reading it many times over.
+const LOG_BYTES_ALONE: u64 = LOG_BYTES / 12;
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
@@ -59,46 +61,6 @@ pub(super) fn resolve(path: &Path) -> Result<PathBuf> {
         return Err(Fault::refused("it is not a regular file; name a file, as in local:locks.db"));
     }
     Ok(path.canonicalize()?)
-}
-
-/// Refuses a file that is neither empty nor ours, before SQLite can change it or add files to it.
-fn check_header(path: &Path) -> Result<()> {
-    let mut header = Vec::new();
-    File::open(path)?.take(100).read_to_end(&mut header)?;
-    let number = |at: usize| header.get(at..)?.first_chunk().copied().map(i32::from_be_bytes);
-    match (header.starts_with(b"SQLite format 3\0"), number(68), number(60)) {
-        _ if header.is_empty() => Ok(()),
-        (true, Some(store::APPLICATION_ID), Some(version)) => store::check_version(version),
-        (true, None, _) => Err(Fault::damaged("it is cut short")),
-        (true, ..) => Err(Fault::refused(
-            "the file is another program's SQLite database, and was left as it is",
-        )),
-        _ => Err(Fault::refused(
-            "the file is not a Redlatch store, or is damaged, and was left as it is",
-        )),
-    }
-}
-
-fn connect(path: &Path) -> Result<Connection> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    Ok(Connection::open_with_flags(path, flags)?)
-}
-
-/// Puts a new store in place of the empty file, in one step.
-fn create(path: &Path) -> Result<()> {
-    let draft = beside(path, "-new");
-    let write = || -> Result<()> {
-        let file = private().truncate(true).open(&draft)?;
-        let db = connect(&draft)?;
-        db.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")?;
-        Store::format(&db)?;
-        db.execute_batch("PRAGMA journal_mode = WAL")?;
-        drop(db);
-        file.sync_all()?;
-        remove(&beside(path, "-wal"))?;
-        Ok(fs::rename(&draft, path)?)
-    };
-    write().inspect_err(|_| drop(remove(&draft)))
 }
 
 /// Tells a file from a later one of the same name, even if that gets the same inode.
@@ -211,12 +173,14 @@ impl Entry<'_> {
         ))?;
         let pipes = beside(path, "-wake");
         let mut store = Store::new(db, Post::Pipes(pipes.clone()))?;
-        if log_size.is_ok_and(|size| size > LOG_BYTES) {
+        let presence = Presence::open(path);
+        let longest = if presence.has_company() { LOG_BYTES } else { LOG_BYTES_ALONE };
+        if log_size.is_ok_and(|size| size > longest) {
             // Processes that each write once never get to start the log afresh.
             store.checkpoint();
         }
 
-        let (presence, files) = (Presence::open(path), [identity(path), identity(&log)].join(" "));
+        let files = [identity(path), identity(&log)].join(" ");
         if note != files {
             if self.presence.is_some() || presence.has_company() {
                 store.note_forgetting()?;

@@ -11,8 +11,9 @@ use super::Cluster;
 use super::map::Range;
 use crate::backend::redis::exchange::Surroundings;
 use crate::backend::redis::gate::Closure;
-use crate::backend::redis::informant::{Informant, Vote, gather, poll, summary};
+use crate::backend::redis::informant::Informant;
 use crate::backend::redis::node::{Anchors, Node};
+use crate::backend::redis::poll::{Vote, gather, poll, summary};
 use crate::backend::redis::session::Session;
 use crate::backend::{Failure, Fate};
 

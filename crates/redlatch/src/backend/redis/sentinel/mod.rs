@@ -3,22 +3,25 @@
 //! The view here may be stale. That is safe because an old primary has lost a replica, so its
 //! writes count only if the sentinels vouch for it.
 
+mod report;
+mod watch;
+
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::Instant;
 
+use self::report::Report;
 use super::Site;
 use super::connection::Task;
 use super::exchange::Surroundings;
-use super::informant::{Informant, Lookups, Vote, gather, poll, summary};
-use super::listener::Listener;
+use super::informant::{Informant, Lookups};
 use super::node::Node;
+use super::poll::{Vote, gather, poll, summary};
 use super::session::Session;
-use crate::backend::{Failure, Fate, Wake, Wakes};
+use crate::backend::Failure;
 use crate::config::Address;
 
 pub(super) struct Sentinel {
@@ -34,32 +37,6 @@ pub(super) struct Sentinel {
 struct View {
     sentinels: Vec<Arc<Informant>>,
     primary: Arc<Node>,
-}
-
-type Fields = HashMap<String, String>;
-
-/// What one sentinel says of the service.
-struct Report {
-    primary: Address,
-    fields: Fields,
-}
-
-impl Report {
-    fn number(&self, name: &str) -> u32 {
-        self.fields.get(name).and_then(|value| value.parse().ok()).unwrap_or_default()
-    }
-
-    fn vote(&self, node: &Address) -> Vote {
-        let has =
-            |flag| self.fields.get("flags").is_some_and(|it| it.split(',').any(|it| it == flag));
-        if self.primary != *node || has("o_down") || has("failover_in_progress") {
-            Vote::Veto
-        } else if has("s_down") {
-            Vote::Abstain
-        } else {
-            Vote::For
-        }
-    }
 }
 
 impl Sentinel {
@@ -185,75 +162,6 @@ impl Sentinel {
         }
         let newest = reports.into_iter().max_by_key(|(_, report)| report.number("config-epoch"));
         newest.ok_or_else(|| summary("no sentinel names the primary", &failures))
-    }
-
-    async fn report(&self, sentinel: &Informant, deadline: Instant) -> Result<Report, Failure> {
-        let mut questions = redis::pipe();
-        // The first already gives the new address while a failover is finishing.
-        questions.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service);
-        questions.cmd("SENTINEL").arg("MASTER").arg(&self.service);
-        let login = &self.site.config.sentinel_login;
-        let answer = sentinel.ask(&self.site, login, &questions, deadline).await;
-        let ((host, port), fields) = answer.map_err(|failure| {
-            let cure = match &*failure.code {
-                "NOAUTH" | "WRONGPASS" => "sentinels take sentinel_user and sentinel_password",
-                "ERR" => "check the service's name, and that this is a sentinel",
-                _ => return failure,
-            };
-            Failure::coded(Fate::Refused, &failure.code, format!("{}; {cure}", failure.reason))
-        })?;
-        Ok(Report { primary: Address::Tcp { host, port }, fields })
-    }
-
-    /// `source` and its peers.
-    async fn discover(
-        &self,
-        source: &Informant,
-        deadline: Instant,
-    ) -> Result<Vec<Address>, Failure> {
-        let mut question = redis::pipe();
-        question.cmd("SENTINEL").arg("SENTINELS").arg(&self.service);
-        let login = &self.site.config.sentinel_login;
-        let (peers,): (Vec<Fields>,) = source.ask(&self.site, login, &question, deadline).await?;
-        let peers = peers.into_iter().filter_map(|mut peer| {
-            Some(Address::Tcp { host: peer.remove("ip")?, port: peer.get("port")?.parse().ok()? })
-        });
-        Ok(peers.chain([source.address.clone()]).collect())
-    }
-
-    /// Listens to each sentinel for `+switch-master`. That only saves time: nothing rests on it.
-    fn watch(&self, sentinels: &[Arc<Informant>]) {
-        let site = self.site.clone();
-        let subject = format!("{} ", self.service);
-        let on_switch: Wakes = Arc::new(move |wake| {
-            if matches!(wake, Wake::Message(text) if text.starts_with(subject.as_bytes())) {
-                site.report_failover();
-            }
-        });
-        let mut watchers = self.watchers.lock();
-        watchers
-            .retain(|at, task| !task.has_ended() && sentinels.iter().any(|it| it.address == *at));
-        for address in sentinels.iter().map(|sentinel| &sentinel.address) {
-            let listen = || listen(self.site.clone(), address.clone(), on_switch.clone());
-            watchers.entry(address.clone()).or_insert_with(|| Task::spawn(listen()));
-        }
-    }
-}
-
-async fn listen(site: Arc<Site>, address: Address, on_switch: Wakes) {
-    loop {
-        let subscribe = async {
-            let login = &site.config.sentinel_login;
-            let mut listener =
-                Listener::open(&site.dialer, &address, login, on_switch.clone()).await?;
-            listener.subscribe(b"+switch-master").await.map(|()| listener)
-        };
-        match timeout(site.config.timeout, subscribe).await {
-            Ok(Ok(mut listener)) => listener.closed().await,
-            Ok(Err(Failure { fate: Fate::Refused, .. })) => return,
-            _ => {}
-        }
-        sleep(Duration::from_secs(1)).await;
     }
 }
 

@@ -1,0 +1,83 @@
+//! A server that is down, frozen or slow, under more callers than it can take.
+//!
+//! Where `timeout` is set, it is far longer than a test may take, so only a caller's own deadline
+//! can end its call.
+
+use std::time::Duration;
+
+use redlatch::{Client, Error};
+use redlatch_testkit::{Match, PATIENCE, Proxy, Server};
+use tokio::task::JoinSet;
+
+use crate::stage::{SECOND, config};
+
+async fn patient_client(url: &str) -> Client {
+    let client = Client::connect(config(url).timeout(3600 * SECOND)).await.unwrap();
+    client.lock("warm-up").run(async |_| ()).await.unwrap();
+    client
+}
+
+/// The errors of `count` callers that each want a lock of their own within a second.
+async fn errors(client: &Client, count: usize) -> Vec<Error> {
+    let acquire = |n| client.lock(format!("job:{n}")).wait(SECOND).acquire();
+    let callers: JoinSet<_> = (0..count).map(acquire).collect();
+    let outcomes = tokio::time::timeout(PATIENCE, callers.join_all()).await.unwrap();
+    outcomes.into_iter().filter_map(Result::err).collect()
+}
+
+fn is_unavailable(error: &Error) -> bool {
+    matches!(error, Error::Unavailable { .. })
+}
+
+#[tokio::test]
+async fn callers_of_a_server_that_is_down_are_told_by_their_deadlines() {
+    let server = Server::start();
+    let client = patient_client(&server.url()).await;
+    server.kill();
+    let errors = errors(&client, 1000).await;
+    assert_eq!(errors.iter().filter(|error| is_unavailable(error)).count(), 1000);
+    // Its drop would wait for releases that cannot arrive.
+    std::mem::forget(client);
+}
+
+#[tokio::test]
+async fn a_frozen_server_is_sent_little_and_callers_beyond_the_queue_are_turned_away() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    let client = patient_client(&proxy.url()).await;
+    let calls = proxy.count(Match::when(|words| words.iter().any(|it| it == b"open")));
+    server.freeze();
+    let errors = errors(&client, 70_000).await;
+    let sent = calls.get();
+    server.thaw();
+
+    assert_eq!(errors.iter().filter(|error| is_unavailable(error)).count(), 70_000);
+    assert!(errors.iter().any(|error| error.to_string().contains("too many calls are waiting")));
+    assert!((1..=9).contains(&sent), "{sent} calls");
+    client.lock("afterwards").wait(PATIENCE).run(async |_| ()).await.unwrap();
+}
+
+#[tokio::test]
+async fn callers_that_a_slow_server_cannot_reach_in_time_are_told() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    let client = patient_client(&proxy.url()).await;
+    proxy.latency(Duration::from_millis(400));
+    let errors = errors(&client, 10_000).await;
+    proxy.latency(Duration::ZERO);
+    assert!(!errors.is_empty() && errors.iter().all(is_unavailable), "{:?}", errors.first());
+    client.lock("afterwards").wait(PATIENCE).run(async |_| ()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_set_keeps_its_deadline_when_the_server_falls_silent_over_a_later_lock() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    let client = patient_client(&proxy.url()).await;
+    let held = proxy.hold_reply(Match::when(|words| words.iter().any(|word| word == b"later")));
+    let set = client.lock_all(["first", "later"]).wait(SECOND).acquire();
+    let error = tokio::time::timeout(PATIENCE, set).await.unwrap().unwrap_err();
+    held.release();
+    assert!(is_unavailable(&error), "{error}");
+    client.lock_all(["first", "later"]).wait(PATIENCE).run(async |_| ()).await.unwrap();
+}
