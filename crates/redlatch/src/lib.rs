@@ -13,6 +13,8 @@
 //!
 //! Start from [`Client`], or from [`blocking::Client`] in code that has no async runtime. Work that
 //! needs no lock is in [`script`], [`sale`] and [`ledger`].
+//!
+//! The cargo features `local` (for `local:` and `memory:`) and `tls` are on by default.
 
 #![warn(missing_docs)]
 
@@ -49,6 +51,16 @@ pub use store::{MAX_AMOUNT, Page};
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../../README.zh-CN.md")]
+    struct ChineseReadme;
+    #[doc = include_str!("../../../docs/getting-started.md")]
+    struct GettingStarted;
     #[doc = include_str!("../../../docs/locks.md")]
     struct Locks;
+    #[doc = include_str!("../../../docs/sales.md")]
+    struct Sales;
+    #[doc = include_str!("../../../docs/ledgers.md")]
+    struct Ledgers;
+    #[doc = include_str!("../../../docs/practice.md")]
+    struct Practice;
 }

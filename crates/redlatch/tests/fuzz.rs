@@ -156,20 +156,20 @@ proptest! {
         let is_marker = value.strip_prefix(b"rl1:0").is_some();
         let lock = || client.lock("x").wait(std::time::Duration::ZERO);
         for (is_writer, lock) in [(true, lock()), (false, lock().shared()), (false, lock().permits(1, 5))] {
-            match lock.acquire() {
-                Ok(guard) => {
-                    prop_assert!(!is_writer || is_marker);
-                    guard.release().unwrap();
-                }
-                Err(error) => {
-                    prop_assert!(matches!(error, Error::Busy { .. } | Error::Invalid(_)), "{error}");
-                    prop_assert!(is_safe_to_print(&format!("{error}"), TOKEN), "{error}");
-                }
+            let acquired = lock.acquire();
+            prop_assert!(acquired.is_err() || !is_writer || is_marker);
+            // A reader that joins a damaged holder may be told that it lost the lock.
+            if let Err(error) = acquired.and_then(|guard| guard.release()) {
+                prop_assert!(matches!(error, Error::Busy { .. } | Error::Invalid(_) | Error::Lost { .. }), "{error}");
+                prop_assert!(is_safe_to_print(&error.to_string(), TOKEN), "{error}");
             }
         }
 
         client.eval::<()>(set.call().key("x").arg(&value)).unwrap();
-        client.break_lock("x", Some(&value)).unwrap();
+        if let Err(error) = client.break_lock("x", None) {
+            prop_assert!(status.state == redlatch::State::Foreign, "{error}");
+            client.break_lock("x", Some(&value)).unwrap();
+        }
         prop_assert_eq!(client.status("x").unwrap().state, redlatch::State::Free);
     }
 }

@@ -9,6 +9,7 @@ mod exporter;
 mod family;
 mod job;
 mod lease;
+mod manual;
 mod monitoring;
 mod nested;
 mod operators;

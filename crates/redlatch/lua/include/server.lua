@@ -13,15 +13,16 @@ local server = {
   now = nil, info = nil, recovering = nil, raise_fence = nil, fence = nil, allow_at_maxmemory = nil, save = nil,
 }
 
-local micros, last_fence, history, dirty, checked, left, cause
+local micros, millis, last_fence, history, dirty, checked, left, cause
 
 -- The time in ms. It is read once, so one script sees one time.
 function server.now()
   if not micros then
     local time = call('TIME')
     micros = time[1] * 1000000 + time[2]
+    millis = (micros - micros % 1000) / 1000
   end
-  return math.floor(micros / 1000)
+  return millis
 end
 
 local function load()

@@ -1,6 +1,6 @@
 //! The real client and the real scripts on virtual machines, a virtual network and a virtual clock.
 //!
-//! Everything runs on one thread and draws from one seed, so a seed is a run. `docs/simulation.md`
+//! Everything runs on one thread and draws from one seed, so a seed is a run. `docs/testing.md`
 //! says what is simulated and what is checked.
 
 mod judge;
