@@ -167,7 +167,7 @@ proptest! {
 
         client.eval::<()>(set.call().key("x").arg(&value)).unwrap();
         if let Err(error) = client.break_lock("x", None) {
-            prop_assert!(status.state == redlatch::State::Foreign, "{error}");
+            prop_assert!(matches!(error, Error::Invalid(_)), "{error}");
             client.break_lock("x", Some(&value)).unwrap();
         }
         prop_assert_eq!(client.status("x").unwrap().state, redlatch::State::Free);
