@@ -72,6 +72,10 @@ pub fn answers(history: &[Event]) -> impl Iterator<Item = &Answer> {
     history.iter().filter_map(|event| if let Event::Answer(it) = event { Some(it) } else { None })
 }
 
+pub fn usages(history: &[Event]) -> impl Iterator<Item = &Usage> {
+    history.iter().filter_map(|event| if let Event::Usage(it) = event { Some(it) } else { None })
+}
+
 pub fn line(event: &Event) -> String {
     serde_json::to_string(event).expect("an event is plain data") + "\n"
 }

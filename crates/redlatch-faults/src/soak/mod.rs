@@ -44,8 +44,7 @@ impl Usage {
 
 /// Each measure's median in the second quarter of the run, which is past the warm-up, and the last.
 fn medians(history: &[Event]) -> Option<[(f64, f64); 4]> {
-    let usage = |event| if let &Event::Usage(ref usage) = event { Some(usage) } else { None };
-    let all: Vec<&Usage> = history.iter().filter_map(usage).collect();
+    let all: Vec<&Usage> = history::usages(history).collect();
     let quarter = Some(all.len() / 4).filter(|&length| length > 0)?;
     let median = |part: &[&Usage], measure: usize| {
         let mut figures: Vec<_> = part.iter().map(|usage| usage.figures[measure]).collect();

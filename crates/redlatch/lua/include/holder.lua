@@ -20,6 +20,12 @@ function holder.parse(text)
   end
 end
 
+-- Whether the rest of `h`'s text is in order too, with every number in its range.
+function holder.is_whole(h)
+  local pid, fence = match(h.text, '^[^/]*/[^:]*:(%d+):[^:]*:.*:(%d+)$')
+  return pid and #h.token == 32 and math.max(pid, h.edits, h.permits, h.limit) < 2 ^ 32 and fence + 0 < 2 ^ 53
+end
+
 -- The text of `h` with its present mode and edits, and these other fields.
 function holder.render(h, mark, limit, resized)
   return format('rl1:%s:%s%s%d:%d/%d%s', h.token, h.mode, mark, h.edits, h.permits, limit, resized)

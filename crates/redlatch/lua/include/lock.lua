@@ -133,7 +133,7 @@ local value = redis.pcall('GET', KEY)
 if value then
   local head, mark, resized = holder.parse(type(value) == 'string' and value or '')
   local is_marker = head and not string.find(head.token, '[^0]')
-  if not head or (is_marker and not require('group').is_ours(value)) then
+  if not (head and holder.is_whole(head)) or (is_marker and not require('group').is_ours(value)) then
     lock.foreign = true
     return lock
   end

@@ -2,8 +2,7 @@
 --
 -- KEYS   the server's record, then the lock's five keys
 -- ARGV   the gate, what channels start with, then per member: the fence that it saw (so that a late
---        request spares the next holder) or -1 for another program's key, and '' or '=' and the
---        exact value that the key must have
+--        request spares the next holder), and '' or '=' and the exact value that the key must have
 -- Reply  false, then each member's number and its answer:
 --        'released'
 --        { 'gone' }                what it saw is no longer there
@@ -18,11 +17,9 @@ local function first_fence()
 end
 
 local function force(seen, value)
-  -- A damaged value can pass for a lock here and not in the client, which then saw no fence.
-  local is_foreign = lock.foreign or (lock.mode and seen < 0)
-  if not is_foreign and (not lock.mode or first_fence() > seen) then
+  if not lock.foreign and (not lock.mode or first_fence() > seen) then
     return { 'gone' }
-  elseif (is_foreign or value) and redis.pcall('GET', KEYS[2]) ~= value then
+  elseif (lock.foreign or value) and redis.pcall('GET', KEYS[2]) ~= value then
     return { 'busy', 0, -1, '' }
   end
   lock.foreign = nil

@@ -149,7 +149,7 @@ async fn force(
     until: Moment,
 ) -> Result<(Answer, Status), Failure> {
     let status = persist(until, || describe(&site, name.clone())).await?;
-    let (context, seen) = (&site.context, (status.state != State::Foreign).then_some(status.fence));
+    let (context, seen) = (&site.context, status.fence);
     let op =
         || ops::Break { context: context.clone(), name: name.clone(), seen, value: value.clone() };
     Ok(match persist(until, || site.send(op())).await?.answer {

@@ -282,8 +282,7 @@ impl Member for Resize {
 pub(super) struct Break {
     pub context: Arc<Context>,
     pub name: Name,
-    /// `None` for another program's key.
-    pub seen: Option<Fence>,
+    pub seen: Fence,
     pub value: Option<Arc<[u8]>>,
 }
 
@@ -291,7 +290,7 @@ impl Member for Break {
     member!(name, five keys, "lock/break");
 
     fn write(&self, call: &mut Call) {
-        call.args.push_number(self.seen.map_or(-1, |fence| i128::from(fence.0))).push_with(|out| {
+        call.args.push_number(self.seen.0).push_with(|out| {
             if let Some(value) = &self.value {
                 out.push(b'=');
                 out.extend_from_slice(value);
