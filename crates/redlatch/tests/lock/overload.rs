@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use redlatch::{Client, Error};
+use futures_util::future::join_all;
+use redlatch::{Client, Error, Script};
 use redlatch_testkit::{Match, PATIENCE, Proxy, Server};
 use tokio::task::JoinSet;
 
@@ -80,4 +81,20 @@ async fn a_set_keeps_its_deadline_when_the_server_falls_silent_over_a_later_lock
     held.release();
     assert!(is_unavailable(&error), "{error}");
     client.lock_all(["first", "later"]).wait(PATIENCE).run(async |_| ()).await.unwrap();
+}
+
+#[tokio::test]
+async fn callers_that_find_a_server_frozen_do_not_each_connect() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    let client = Client::connect(config(&proxy.url())).await.unwrap();
+    let greetings = proxy.count(Match::when(|words| words[0] == b"WAIT"));
+    server.freeze();
+    proxy.cut();
+    let script = Script::new("nothing", "return 1").repeatable();
+    let outcomes = join_all((0..200).map(|_| client.eval::<u8>(script.call()))).await;
+    let connections = greetings.get();
+    server.thaw();
+    assert!(outcomes.iter().all(Result::is_err));
+    assert!((1..=30).contains(&connections), "{connections} connections");
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::connection::Connection;
-use crate::backend::Failure;
+use crate::backend::{Failure, Fate};
 
 /// After this long unused, a connection's socket is looked at before a call is trusted to it.
 const IDLE: Duration = Duration::from_millis(2);
@@ -31,11 +31,13 @@ pub(super) struct Link<C> {
     current: Mutex<Option<(Arc<C>, Instant)>>,
     /// Held while connecting. It keeps the last failure for those who waited behind it.
     opening: tokio::sync::Mutex<Option<(Failure, Instant)>>,
+    /// When the latest attempt to connect began.
+    began: Mutex<Option<Instant>>,
 }
 
 impl<C> Default for Link<C> {
     fn default() -> Self {
-        Self { current: None.into(), opening: None.into() }
+        Self { current: None.into(), opening: None.into(), began: None.into() }
     }
 }
 
@@ -51,12 +53,22 @@ impl<C: Deref<Target = Connection>> Link<C> {
             return Ok(connection);
         }
         let (mut turn, mut unshared) = (turn(&self.opening, deadline).await, None);
+        let has_turn = turn.is_some();
         let last = turn.as_deref_mut().unwrap_or(&mut unshared);
         if let Some(connection) = self.usable(asked) {
             return Ok(connection);
         }
         if let Some((failure, _)) = last.as_ref().filter(|(_, at)| *at > asked) {
             return Err(failure.clone());
+        }
+        {
+            // Of those that tire of waiting, one tries for all, or a silent server would get a
+            // connection from each.
+            let mut began = self.began.lock();
+            if !has_turn && began.is_some_and(|began| began > asked) {
+                return Err(Failure::new(Fate::NotRun, "timed out connecting"));
+            }
+            *began = Some(Instant::now());
         }
         let opened = Box::pin(open()).await.map(Arc::new);
         match &opened {
