@@ -49,7 +49,7 @@ fn sheet(file: &Path, rows: usize) -> Result<Area<'_>, Box<dyn Error>> {
 
 /// Writes `text` in the middle of the line `row`.
 fn write(area: &Area<'_>, text: &str, (x, row): (i32, i32), side: HPos) -> Drawn {
-    let style = TextStyle::from(("sans-serif", 15)).pos(Pos::new(side, VPos::Center));
+    let style = TextStyle::from(("sans-serif", 13)).pos(Pos::new(side, VPos::Center));
     Ok(area.draw_text(text, &style, (x, row * ROW + ROW / 2))?)
 }
 
@@ -61,7 +61,7 @@ pub fn grids(file: &Path, grids: &[&Grid]) -> Drawn {
     for grid in grids {
         let width = (WIDTH - NAMES) / grid.columns.len() as i32;
         let left = |column: usize| NAMES + column as i32 * width;
-        write(&area, &format!("{}: operations a second", grid.title), (4, row), HPos::Left)?;
+        write(&area, &format!("{} (operations a second)", grid.title), (4, row), HPos::Left)?;
         for (column, name) in grid.columns.iter().enumerate() {
             for (line, word) in (1..).zip(name.split(' ')) {
                 write(&area, word, (left(column) + width / 2, row + line), HPos::Center)?;
