@@ -1,8 +1,10 @@
 //! `doctor` on servers that are fit, unfit and gone.
 
+use std::time::Duration;
+
 use redlatch_testkit::cluster::Cluster;
 use redlatch_testkit::sentinel::Sentinels;
-use redlatch_testkit::{Server, replica};
+use redlatch_testkit::{Proxy, Server, eventually, replica};
 use serde_json::Value;
 
 use crate::support::Site;
@@ -122,6 +124,47 @@ fn a_url_that_leads_nowhere_useful_fails() {
     assert!(young.stdout.contains("of a grace period are left (restart)"), "{young:?}");
     server.kill();
     assert_eq!(examine(&server.url(), "").failures(), ["reach", "client"]);
+}
+
+#[test]
+fn a_server_that_is_far_away_or_short_of_connections_is_found() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    proxy.latency(Duration::from_millis(25));
+    assert!(examine(&proxy.url(), "").fix("reach").contains("nearer"));
+
+    let _idle: Vec<_> = (0..90).map(|_| server.connection().unwrap()).collect();
+    send(&server, "CONFIG SET maxclients 105");
+    send(&server, examine(&server.url(), "").fix("connections"));
+    assert!(examine(&server.url(), "").at("ok").contains(&"connections"));
+}
+
+#[test]
+fn a_failed_snapshot_is_a_failure_only_where_it_stops_writes() {
+    let server = Server::start();
+    std::fs::create_dir_all(server.dir().join("dump.rdb/in-the-way")).unwrap();
+    send(&server, "BGSAVE");
+    eventually("it fails", || replica::info(&server, "rdb_last_bgsave_status") == "err");
+    let report = examine(&server.url(), "");
+    assert!(report.failures().is_empty() && report.fix("persistence").ends_with("BGSAVE"));
+    server.query::<()>(&["CONFIG", "SET", "save", "3600 1"]);
+    assert!(examine(&server.url(), "").failures().contains(&"persistence"));
+}
+
+#[test]
+fn a_sentinel_a_replica_that_is_cut_off_and_a_cluster_that_is_down_are_found() {
+    let sentinels = Sentinels::start();
+    assert!(examine(&sentinels.sentinels[0].url(), "").fix("role").contains("redis+sentinel://"));
+    let copy = &sentinels.servers[1 - sentinels.primary_index()];
+    send(copy, "CONFIG SET masterauth wrong");
+    send(copy, "CLIENT KILL TYPE master");
+    assert!(examine(&sentinels.url(), "").fix("role").contains("REPLICAOF"));
+
+    let cluster = Cluster::start(3, 0);
+    send(&cluster.nodes[cluster.owner(0)], "CLUSTER DELSLOTS 0");
+    let node = &cluster.nodes[0];
+    eventually("it is down", || node.query::<String>(&["CLUSTER", "INFO"]).contains("state:fail"));
+    assert!(examine(&cluster.url(), "").fix("role").contains("--cluster check"));
 }
 
 #[test]

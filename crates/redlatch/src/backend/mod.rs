@@ -24,7 +24,7 @@ pub(crate) use self::failure::{Failure, Fate};
 pub(crate) use self::redis::kill_script;
 #[cfg(feature = "internal")]
 pub(crate) use self::redis::{Info, SCAN_COUNT, Server, Servers};
-pub(crate) use self::retry::{Backoff, persist};
+pub(crate) use self::retry::{Backoff, persist, persist_change};
 #[cfg(feature = "internal")]
 pub(crate) use self::script::Listed;
 pub(crate) use self::script::{Lua, lua};

@@ -6,6 +6,9 @@ use std::time::Duration;
 use super::{Failure, Fate};
 use crate::host::Moment;
 
+/// How late a timer may fire on a busy machine.
+const LATENESS: Duration = Duration::from_millis(20);
+
 /// Pauses that double up to a limit, each shortened by up to a quarter so that clients drift apart.
 pub(crate) struct Backoff {
     next: Duration,
@@ -28,8 +31,33 @@ impl Backoff {
 /// Repeats `attempt` until it succeeds, is refused, or `until` passes.
 ///
 /// If any attempt may have taken effect, the failure is [`Fate::Unknown`], whatever came after.
-pub(crate) async fn persist<T, F>(
+pub(crate) fn persist<T, F>(
     until: Moment,
+    attempt: impl FnMut() -> F,
+) -> impl Future<Output = Result<T, Failure>>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    repeat(until, false, attempt)
+}
+
+/// [`persist`] for a change that its caller has to follow up if the outcome is unknown.
+///
+/// An attempt that `until` cuts short may yet run. So while none has reached the server, it starts
+/// no attempt that would not have time to fail as the others did.
+pub(crate) fn persist_change<T, F>(
+    until: Moment,
+    attempt: impl FnMut() -> F,
+) -> impl Future<Output = Result<T, Failure>>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    repeat(until, true, attempt)
+}
+
+async fn repeat<T, F>(
+    until: Moment,
+    avoids_doubt: bool,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, Failure>
 where
@@ -37,9 +65,11 @@ where
 {
     let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
     let (mut last, mut in_doubt) = (None, false);
+    let mut slowest = Duration::ZERO;
     let mut failure = loop {
+        let allowed = until.left();
         // Pinned in place, since moving a future of this size costs as much as a batched call.
-        let failure = match tokio::time::timeout(until.left(), pin!(attempt())).await {
+        let failure = match tokio::time::timeout(allowed, pin!(attempt())).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(failure)) => failure,
             Err(_) => {
@@ -48,8 +78,10 @@ where
             }
         };
         in_doubt |= matches!(failure.fate, Fate::Unknown | Fate::Unconfirmed);
-        let pause = backoff.pause();
-        if failure.fate == Fate::Refused || pause >= until.left() {
+        let (pause, left) = (backoff.pause(), until.left());
+        slowest = slowest.max(allowed.saturating_sub(left));
+        let needed = if avoids_doubt && !in_doubt { slowest + LATENESS } else { Duration::ZERO };
+        if failure.fate == Fate::Refused || pause + needed >= left {
             break failure;
         }
         tracing::debug!(reason = %failure.reason, "trying a call again");

@@ -3,6 +3,8 @@
 //! The grant is owned by a [`Hold`] from before the first request, so dropping the future at any
 //! point gives back whatever the server has given.
 
+use std::time::Duration;
+
 use super::answer::Denial;
 use super::grant::{Grant, Name, State};
 use super::options::Options;
@@ -71,7 +73,15 @@ pub(super) async fn acquire(
             Ok(Some(proof)) => break proof,
             Ok(None) => {}
             Err(error) => {
-                watch.failed(&error);
+                // A set that may wait goes on to do so, and that request is the one to count.
+                let is_probe = matches!(patience, Patience::Once(end) if !end.left().is_zero())
+                    && options.wait != Some(Duration::ZERO)
+                    && matches!(error, Error::Busy { .. } | Error::Recovering { .. });
+                if is_probe {
+                    watch.forget()
+                } else {
+                    watch.failed(&error)
+                }
                 return Err(Box::pin(waiter.give_up(hold, error)).await);
             }
         }

@@ -97,6 +97,10 @@ impl Wait {
         self.end(Some(outcome(error)));
     }
 
+    pub fn forget(mut self) {
+        self.group = None;
+    }
+
     /// Gives the time, if there is a recorder to want it.
     fn end(&mut self, failure: Option<&'static str>) -> Moment {
         let Some(group) = self.group else { return Moment::START };

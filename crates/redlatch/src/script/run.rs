@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::source::Wrapping;
 use super::trace::{bytes, step};
 use super::{Call, Step, Trace, Value};
-use crate::backend::{self, Backend, Failure, Fate, Lua, Request, persist};
+use crate::backend::{self, Backend, Failure, Fate, Lua, Request, persist_change};
 use crate::error::{Error, Loss, Result, printable};
 use crate::host::Moment;
 use crate::{Client, keys};
@@ -59,7 +59,7 @@ impl Run<'_> {
                 Ok(value) => Ok(Ok(value)),
             }
         };
-        let outcome = persist(Moment::now() + config.timeout, attempt).await;
+        let outcome = persist_change(Moment::now() + config.timeout, attempt).await;
         self.in_doubt = in_doubt.into_inner();
         match outcome {
             Ok(Err(lost @ Error::Lost { .. })) => Err(self.unless_in_doubt(lost)),

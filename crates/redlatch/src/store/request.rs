@@ -8,7 +8,7 @@ use std::sync::Arc;
 use redis::FromRedisValue;
 
 use super::{Answer, Place, Store, Word};
-use crate::backend::{Call, Lua, Member, Request, Value, Words, persist};
+use crate::backend::{Call, Lua, Member, Request, Value, Words, persist_change};
 use crate::error::{Error, Result};
 use crate::host::Moment;
 use crate::keys;
@@ -105,7 +105,8 @@ impl Store {
                 }
             }
         };
-        let answer = persist(Moment::now() + config.timeout, attempt).await.map_err(|failure| {
+        let until = Moment::now() + config.timeout;
+        let answer = persist_change(until, attempt).await.map_err(|failure| {
             let mut error = self.error(failure);
             if let Error::Unknown { id, .. } = &mut error {
                 *id = Some(operation.id().bytes().into());
@@ -170,7 +171,8 @@ impl Store {
         }
         let (script, patience) = (script.clone(), config.patience());
         let request = Request { script, calls: vec![call], patience, confirm, gated: false };
-        let reply = persist(Moment::now() + config.timeout, || backend.run_one(&request)).await;
+        let reply =
+            persist_change(Moment::now() + config.timeout, || backend.run_one(&request)).await;
         reply.map_err(|failure| self.error(failure))
     }
 }

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use redlatch::sale::Order;
 use redlatch::{Client, Error, Script};
 use redlatch_testkit::{Match, PATIENCE, Proxy, Server};
 use tokio::task::JoinSet;
@@ -97,4 +98,22 @@ async fn callers_that_find_a_server_frozen_do_not_each_connect() {
     server.thaw();
     assert!(outcomes.iter().all(Result::is_err));
     assert!((1..=30).contains(&connections), "{connections} connections");
+}
+
+#[tokio::test]
+async fn changes_that_never_reached_a_silent_server_are_not_in_doubt() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.port());
+    let client = Client::connect(config(&proxy.url()).timeout(3 * SECOND)).await.unwrap();
+    server.freeze();
+    proxy.cut();
+    // This one may still be written to the old connection.
+    client.status("x").await.unwrap_err();
+    let (sale, script) = (client.sale("shoes"), Script::new("nothing", "return 1"));
+    let (order, run) =
+        tokio::join!(sale.reserve(Order::new("a")), client.eval::<u8>(script.call()));
+    server.thaw();
+    for error in [order.unwrap_err(), run.unwrap_err()] {
+        assert!(is_unavailable(&error), "{error:?}");
+    }
 }

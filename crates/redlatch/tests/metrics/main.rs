@@ -38,6 +38,26 @@ fn each_request_and_each_lease_is_counted_once() {
     assert_eq!([of("leases_lost_total"), of("slow_waits_total")], [0.0, 0.0]);
 }
 
+#[test]
+fn a_set_counts_as_busy_only_when_it_gives_up() {
+    let server = Server::start();
+    let client = connect(&server.url(), "slow_wait=0");
+    let guard = client.lock("set:2").acquire().unwrap();
+    let set = || client.lock_all(["set:1", "set:2"]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| set().acquire().unwrap().release().unwrap());
+        eventually("it waits", || client.status("set:2").unwrap().waiters == 1);
+        guard.release().unwrap();
+    });
+    let acquires = |outcome| value("acquires_total", &["set", outcome]);
+    assert_eq!(["acquired", "busy", "cancelled"].map(acquires), [3.0, 0.0, 0.0]);
+
+    let _guard = client.lock("set:2").acquire().unwrap();
+    assert!(set().try_acquire().unwrap().is_none());
+    set().wait(Duration::from_millis(50)).acquire().unwrap_err();
+    assert_eq!(acquires("busy"), 2.0);
+}
+
 #[tokio::test]
 async fn a_slow_wait_names_the_holder_while_it_lasts_and_a_dropped_one_is_cancelled() {
     let url = format!("{}?grace=0", RECORDER.2.url());

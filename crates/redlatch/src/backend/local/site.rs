@@ -170,3 +170,17 @@ impl Handle {
         Ok(done)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_behind_one_that_is_stuck_are_turned_away_once_the_backlog_is_full() {
+        let (site, (unstick, stuck)) = (Site::new(None), mpsc::channel::<()>());
+        site.hand_over(Box::new(move || _ = stuck.recv())).unwrap();
+        let offers = (0..2 * BACKLOG).map(|_| site.hand_over(Box::new(|| ())));
+        assert_eq!(offers.filter(Result::is_ok).count(), BACKLOG - 1);
+        drop(unstick);
+    }
+}

@@ -213,3 +213,19 @@ pub(super) fn clock_spread(config: &Config, offsets: &[f64]) -> Option<Finding> 
             .fails("A failover can end leases early, or make fences fall.", SET_CLOCKS)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clocks_fail_only_where_one_server_takes_over_from_another_that_is_far_ahead() {
+        assert_eq!([0.5, -2.0].map(|offset| clock(offset).level), [Level::Ok, Level::Warning]);
+        let spread = |url: &str, offsets: &[f64]| {
+            clock_spread(&url.parse().unwrap(), offsets).map(|finding| finding.level)
+        };
+        assert_eq!(spread("redis+cluster://a", &[60.0, 69.0]), None);
+        assert_eq!(spread("redis+cluster://a", &[-6.0, 5.0]), Some(Level::Failure));
+        assert_eq!(spread("redlock://a,b,c", &[-6.0, 5.0]), None);
+    }
+}
