@@ -47,6 +47,7 @@ final class Lock extends BaseLock
         private readonly bool $renew = true,
         private readonly ?Closure $stock = null,
     ) {
+        // @mago-expect analysis:possibly-invalid-argument -- Laravel only stores it.
         parent::__construct($name, $seconds, $owner);
         $this->isOwnerKnown = $owner !== null;
     }
@@ -112,6 +113,10 @@ final class Lock extends BaseLock
         return $this->lease;
     }
 
+    /**
+     * @return string|null
+     * @mago-expect analysis:incompatible-return-type -- Laravel's own locks also give null for no owner.
+     */
     protected function getCurrentOwner(): ?string
     {
         $label = $this->client->status($this->name)->holders[0]->label ?? '';

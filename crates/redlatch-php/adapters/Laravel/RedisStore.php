@@ -19,13 +19,14 @@ final class RedisStore extends BaseStore
         mixed $serializableClasses = null,
     ) {
         // Only later versions of Laravel have the last parameter, which limits what is unserialised.
+        // @mago-expect analysis:too-many-arguments
         parent::__construct($redis, $prefix, $connection, $serializableClasses);
     }
 
     /**
      * @param string $name
      * @param int|float|null $seconds
-     * @param string|null $owner
+     * @param int|string|null $owner
      */
     public function lock($name, $seconds = 0, $owner = null): Lock
     {

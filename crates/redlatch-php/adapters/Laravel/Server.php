@@ -10,7 +10,20 @@ use Redlatch\Client;
 use SensitiveParameter;
 use SensitiveParameterValue;
 
-/** Where Laravel's own locks would be: the server, the database and the connection's key prefix. */
+/**
+ * Where Laravel's own locks would be: the server, the database and the connection's key prefix.
+ *
+ * @phpstan-type Options array{prefix?: ?string}
+ * @phpstan-type Connection array{
+ *     scheme?: ?string, driver?: ?string, host?: ?string, path?: ?string, port?: int|string|null,
+ *     username?: ?scalar, password?: ?scalar, database?: int|string|null, prefix?: ?string, options?: Options,
+ * }
+ * @phpstan-type RedisConfig array{options?: Options, clusters?: array{options?: Options}, ...<string, Connection>}
+ * @phpstan-type StoreConfig array{
+ *     connection?: ?string, prefix?: ?scalar, renew?: ?scalar,
+ *     lock_connection?: ?string, lock_url?: ?string, lock_prefix?: ?scalar,
+ * }
+ */
 final class Server
 {
     private readonly SensitiveParameterValue $url;
@@ -21,12 +34,13 @@ final class Server
     }
 
     /**
-     * @param array<string, mixed> $redis The `database.redis` configuration.
-     * @param array<string, mixed> $store The cache store's, whose `lock_url` and `lock_prefix` come first.
+     * @param RedisConfig $redis The `database.redis` configuration.
+     * @param StoreConfig $store The cache store's, whose `lock_url` and `lock_prefix` come first.
      */
     public static function configured(#[SensitiveParameter] array $redis, #[SensitiveParameter] array $store): self
     {
         $name = $store['lock_connection'] ?? $store['connection'] ?? 'default';
+        /** @var Connection|null $connection */
         $connection = isset($redis[$name]) ? (new ConfigurationUrlParser())->parseConfiguration($redis[$name]) : null;
         $options = $connection === null ? $redis['clusters']['options'] ?? [] : $connection['options'] ?? [];
         $prefix = $options['prefix'] ?? $redis['options']['prefix'] ?? $connection['prefix'] ?? '';
@@ -44,10 +58,10 @@ final class Server
 
     public function client(): Client
     {
-        return Client::connect($this->url->getValue());
+        return Client::connect((string) $this->url->getValue());
     }
 
-    /** @param array<string, mixed>|null $connection */
+    /** @param Connection|null $connection */
     private static function url(#[SensitiveParameter] ?array $connection): ?string
     {
         $host = $connection['path'] ?? $connection['host'] ?? null;

@@ -30,6 +30,7 @@ final class KeyState
 
     public function __construct()
     {
+        // @mago-expect analysis:invalid-property-assignment-value -- an empty one has no types yet.
         $this->leases = new SplObjectStorage();
     }
 
@@ -38,6 +39,7 @@ final class KeyState
         if (!$key->hasState(self::class)) {
             $key->setState(self::class, new self());
         }
+        /** @var self */
         return $key->getState(self::class);
     }
 
@@ -98,6 +100,7 @@ final class KeyState
     /** @param list<string> $tokens */
     public function __unserialize(array $tokens): void
     {
+        // @mago-expect analysis:invalid-property-assignment-value -- an empty one has no types yet.
         $this->leases = new SplObjectStorage();
         $this->tokens = $tokens;
         $this->isSerialised = true;

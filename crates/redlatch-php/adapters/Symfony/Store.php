@@ -93,7 +93,7 @@ final class Store implements BlockingStoreInterface, BlockingSharedLockStoreInte
     {
         $state = KeyState::of($key);
         $lease = $state->lease($this);
-        if ($lease?->isValid() === false) {
+        if ($lease !== null && !$lease->isValid()) {
             return false;
         }
         foreach ($lease === null ? $state->tokens() : [$lease->token()] as $token) {
@@ -123,7 +123,7 @@ final class Store implements BlockingStoreInterface, BlockingSharedLockStoreInte
                 shared: $shared,
                 reentrant: false,
             ));
-            $this->saved = [$lease->token(), hrtime(true)];
+            $this->saved = [$lease->token(), (int) hrtime(true)];
         }
         $this->reduceLifetime($key, $lease->remaining());
     }
