@@ -166,7 +166,11 @@ proptest! {
         }
 
         client.eval::<()>(set.call().key("x").arg(&value)).unwrap();
-        if let Err(error) = client.break_lock("x", None) {
+        let broken = client.break_lock("x", None);
+        // A whole marker may be that of clients with another prefix.
+        let is_foreign = status.state == redlatch::State::Foreign;
+        prop_assert!(broken.is_err() == is_foreign || (is_marker && !is_foreign), "{status:?}");
+        if let Err(error) = broken {
             prop_assert!(matches!(error, Error::Invalid(_)), "{error}");
             client.break_lock("x", Some(&value)).unwrap();
         }

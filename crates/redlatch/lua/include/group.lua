@@ -67,7 +67,7 @@ end
 
 -- A client that splits the lock's key into another prefix and name has its side keys elsewhere.
 function group.is_ours(marker)
-  local length, first, top = string.match(marker, ':(%d+)::(%d+):(%d+)$')
+  local length, first, top = string.match(marker, '^[^/]*/[^:]*:(%d+)::(%d+):(%d+)$')
   return tonumber(length) == #ARGV[3] and first + 0 <= top + 0
 end
 

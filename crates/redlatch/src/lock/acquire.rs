@@ -3,8 +3,6 @@
 //! The grant is owned by a [`Hold`] from before the first request, so dropping the future at any
 //! point gives back whatever the server has given.
 
-use std::time::Duration;
-
 use super::answer::Denial;
 use super::grant::{Grant, Name, State};
 use super::options::Options;
@@ -20,16 +18,11 @@ use crate::metrics::Wait;
 /// How long a caller waits.
 #[derive(Clone, Copy)]
 pub(super) enum Patience {
-    /// For one answer, as part of a wait that ends at this time.
-    Once(Moment),
+    /// For one answer.
+    Once,
+    /// For one answer, as the first look of a wait that ends at this time.
+    Probe(Moment),
     Until(Moment),
-}
-
-impl Patience {
-    pub fn deadline(self) -> Moment {
-        let (Self::Once(deadline) | Self::Until(deadline)) = self;
-        deadline
-    }
 }
 
 /// The error for a caller that takes `denial` as final.
@@ -73,14 +66,14 @@ pub(super) async fn acquire(
             Ok(Some(proof)) => break proof,
             Ok(None) => {}
             Err(error) => {
-                // A set that may wait goes on to do so, and that request is the one to count.
-                let is_probe = matches!(patience, Patience::Once(end) if !end.left().is_zero())
-                    && options.wait != Some(Duration::ZERO)
-                    && matches!(error, Error::Busy { .. } | Error::Recovering { .. });
-                if is_probe {
-                    watch.forget()
-                } else {
-                    watch.failed(&error)
+                match (patience, &error) {
+                    // The wait that follows is the request to count.
+                    (Patience::Probe(end), Error::Busy { .. } | Error::Recovering { .. })
+                        if !end.left().is_zero() =>
+                    {
+                        watch.forget()
+                    }
+                    _ => watch.failed(&error),
                 }
                 return Err(Box::pin(waiter.give_up(hold, error)).await);
             }

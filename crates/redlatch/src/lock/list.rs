@@ -7,8 +7,9 @@ use std::time::Duration;
 use futures_util::future::{try_join, try_join_all};
 
 use super::grant::Name;
+use super::sight::{self, Glance, Sight};
 use super::site::Site;
-use super::status::{self, Glance, Sight, State, Status};
+use super::status::{self, State, Status};
 use crate::backend::{Cursor, Failure, persist};
 use crate::client::Client;
 use crate::error::Result;
@@ -122,8 +123,14 @@ async fn scan(
 }
 
 async fn glance(site: &Site, names: &[Name], timeout: Duration) -> Result<Vec<Sight>, Failure> {
-    let all = || try_join_all(names.iter().map(|name| site.send(Glance { name: name.clone() })));
-    Ok(persist(Moment::now() + timeout, all).await?.into_iter().map(|it| it.answer).collect())
+    let mut sights = Vec::with_capacity(names.len());
+    // The embedded engine gives all its keys in one step, which may be more than can wait together.
+    for names in names.chunks(4096) {
+        let all = || try_join_all(names.iter().map(|it| site.send(Glance { name: it.clone() })));
+        let answers = persist(Moment::now() + timeout, all).await?;
+        sights.extend(answers.into_iter().map(|it| it.answer));
+    }
+    Ok(sights)
 }
 
 /// Those of `names` that are locks.
@@ -142,7 +149,7 @@ async fn describe(
     }
     // A few at a time, which keeps each stretch of the server's time short.
     for names in crowded.chunks(64) {
-        let all = || try_join_all(names.iter().map(|name| status::describe(site, name.clone())));
+        let all = || try_join_all(names.iter().map(|name| sight::describe(site, name.clone())));
         found.extend(persist(Moment::now() + timeout, all).await?);
     }
     Ok(found)

@@ -25,6 +25,7 @@ mod renewal;
 mod request;
 mod schedule;
 mod set;
+mod sight;
 mod site;
 mod status;
 mod token;

@@ -56,7 +56,7 @@ impl Options {
 
     pub fn patience(&self) -> Patience {
         match self.wait {
-            Some(Duration::ZERO) => Patience::Once(Moment::NEVER),
+            Some(Duration::ZERO) => Patience::Once,
             Some(wait) => Patience::Until(Moment::now() + wait),
             None => Patience::Until(Moment::NEVER),
         }

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -54,7 +55,9 @@ impl Owner {
     ) -> Result<(Arc<Hold>, bool)> {
         let door = self.door(client, name);
         let limit = match patience {
-            Patience::Once(deadline) => client.core().config.timeout.min(deadline.left()),
+            Patience::Once => client.core().config.timeout,
+            // Its caller may hold later locks meanwhile.
+            Patience::Probe(_) => Duration::ZERO,
             Patience::Until(deadline) => deadline.left(),
         };
         let Ok(mut held) = tokio::time::timeout(limit, door.lock()).await else {

@@ -95,30 +95,32 @@ pub(super) struct Record<'a> {
 }
 
 fn parse<T: FromStr>(digits: &[u8]) -> Option<T> {
-    str::from_utf8(digits).ok()?.parse().ok()
+    str::from_utf8(digits).ok().filter(|digits| !digits.starts_with('+'))?.parse().ok()
 }
 
 impl<'a> Record<'a> {
-    /// `None` if `text` is not ours.
+    /// `None` if `text` is not ours. The scripts must judge the same, which the fuzzer checks.
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let mut fields = text.strip_prefix(b"rl1:")?.splitn(6, |&b| b == b':');
         let token = Token::from_digits(str::from_utf8(fields.next()?).ok()?)?;
-        let [letter, mark, edits @ ..] = fields.next()? else { return None };
+        let [letter, mark @ (b'-' | b'q'), edits @ ..] = fields.next()? else { return None };
         let (permits, limit) = str::from_utf8(fields.next()?).ok()?.split_once('/')?;
-        let permits = permits.parse().ok()?;
+        let limit = limit.strip_suffix('!').unwrap_or(limit);
+        let (permits, limit) = (parse(permits.as_bytes())?, parse(limit.as_bytes())?);
         let mode = match letter {
             b'x' => Mode::Exclusive,
             b'r' => Mode::Shared,
-            b's' => {
-                Mode::Permits { count: permits, limit: limit.trim_end_matches('!').parse().ok()? }
-            }
+            b's' => Mode::Permits { count: permits, limit },
             _ => return None,
         };
         let (pid, host) = (parse(fields.next()?)?, fields.next()?);
         let mut rest = fields.next()?.rsplitn(2, |&b| b == b':');
         let (fence, label) = (Fence(parse(rest.next()?)?), rest.next()?);
         let head = Head { token, mode, edits: parse(edits)? };
-        Some(Self { head, is_marked: *mark != b'-', permits, pid, host, label, fence })
+        let record = Self { head, is_marked: *mark == b'q', permits, pid, host, label, fence };
+        let has_first_fence =
+            || host.is_empty() && parse(label).is_some_and(|it: u64| it <= fence.0);
+        (fence.0 < 1 << 53 && (!record.is_marker() || has_first_fence())).then_some(record)
     }
 
     pub fn is_marker(&self) -> bool {
@@ -157,7 +159,7 @@ mod tests {
         })]
 
         #[test]
-        fn any_label_reads_back(label: Vec<u8>, token: u128, fence: u64, edits: u32, count: u32) {
+        fn any_label_reads_back(label: Vec<u8>, token in 1u128.., fence in 0..1u64 << 53, edits: u32, count: u32) {
             let head = Head { token: Token(token), mode: Mode::Permits { count, limit: 7 }, edits };
             let mut text = Vec::new();
             head.through_fence(&mut text, &[&*origin(42, "a:b"), &label].concat(), Fence(fence));

@@ -69,7 +69,7 @@ impl Drop for Hold {
         if self.client.has_running_runtime() {
             // That spares the keeper a wake-up for each guard.
             core.keeper.schedule.add_leaving(grant, now, now + HEAD_START);
-            host::spawn(Errand { core: core.clone(), done: false }.run(grant.clone()));
+            host::spawn(Departure { core: core.clone(), done: false }.run(grant.clone()));
         } else {
             core.keeper.schedule.add_leaving(grant, now, now);
         }
@@ -77,19 +77,19 @@ impl Drop for Hold {
 }
 
 /// A release on the caller's runtime.
-struct Errand {
+struct Departure {
     core: Arc<Core>,
     done: bool,
 }
 
-impl Errand {
+impl Departure {
     async fn run(mut self, grant: Arc<Grant>) {
         clean_up(&self.core.lane, &self.core.keeper.schedule, &grant).await;
         self.done = true;
     }
 }
 
-impl Drop for Errand {
+impl Drop for Departure {
     /// The runtime is ending, and probably the program, while the client lives on in a static.
     fn drop(&mut self) {
         if !self.done {

@@ -161,7 +161,7 @@ impl Lock<GuardSet> {
 }
 
 /// Tries the missing locks together, keeps them up to the first that is busy, and waits for that
-/// one. Free locks so take one round trip, however many they are.
+/// one. Free locks so take one round trip however many they are, or two if the caller does not wait.
 async fn take_in_order(
     client: &Client,
     names: &[(usize, Name)],
@@ -180,20 +180,26 @@ async fn take_in_order(
     };
     let mut held = Vec::with_capacity(names.len());
     let mut reach = names.len();
-    // Behind a lock that is known to be busy, the rest would be taken for nothing.
-    let mut must_wait = names.len() == 1 || client.core().waiters.is_crowded(names[0].1.slot);
+    // Behind a lock that is known to be busy, the rest would be taken for nothing. And callers that
+    // do not wait must let the first lock choose among them, or each could lose to another.
+    let (look, mut must_wait) = match patience {
+        Patience::Until(end) if names.len() > 1 => {
+            (Patience::Probe(end), client.core().waiters.is_crowded(names[0].1.slot))
+        }
+        _ => (patience, true),
+    };
     while let Some((_, next)) = names.get(held.len()) {
         if std::mem::replace(&mut must_wait, true) {
             held.push(enter(next, patience).await?);
         }
-        let (before, once) = (held.len(), Patience::Once(patience.deadline()));
+        let before = held.len();
         let later = names[before..].iter().take(reach);
-        for result in join_all(later.map(|(_, name)| enter(name, once))).await {
+        for result in join_all(later.map(|(_, name)| enter(name, look))).await {
             match (result, patience) {
                 (Ok(entered), _) => held.push(entered),
                 (Err(error @ (Error::Invalid(_) | Error::Refused { .. })), _)
                 | (Err(error @ Error::Unavailable { .. }), Patience::Until(Moment::NEVER))
-                | (Err(error), Patience::Once(_)) => return Err(error),
+                | (Err(error), Patience::Once | Patience::Probe(_)) => return Err(error),
                 (Err(error), Patience::Until(end)) if end.left().is_zero() => return Err(error),
                 (Err(_), Patience::Until(_)) => break,
             }

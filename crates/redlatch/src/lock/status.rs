@@ -1,16 +1,9 @@
 //! What a server says of one lock.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use redis::FromRedisValue;
-
-use super::grant::Name;
-use super::ops::Context;
 use super::record::{Mode, Record};
-use super::site::Site;
 use super::token::{Fence, Token};
-use crate::backend::{Call, Failure, Lua, Member, Value, lua};
 
 /// One lock at one moment.
 #[derive(Debug, Clone)]
@@ -66,7 +59,7 @@ pub struct Holder {
 }
 
 impl Holder {
-    fn new(record: &Record<'_>, millis: u64) -> Self {
+    pub(super) fn new(record: &Record<'_>, millis: u64) -> Self {
         Self {
             host: String::from_utf8_lossy(record.host).into_owned(),
             pid: record.pid,
@@ -85,7 +78,7 @@ impl Status {
     }
 
     /// What a key's value and PTTL say by themselves. It has no name yet.
-    fn of(value: &[u8], millis: i64) -> Self {
+    pub(super) fn of(value: &[u8], millis: i64) -> Self {
         let record = Record::parse(value);
         let sole = record.iter().filter(|record| !record.is_marker());
         let holders: Vec<_> =
@@ -114,95 +107,4 @@ pub(super) fn commonest(mut views: Vec<Status>) -> Status {
         |&i: &usize| views.iter().filter(|view| likeness(view) == likeness(&views[i])).count();
     let commonest = (0..views.len()).rev().max_by_key(support).unwrap_or_default();
     views.swap_remove(commonest)
-}
-
-pub(super) async fn describe(site: &Site, name: Name) -> Result<Status, Failure> {
-    let bytes = name.bytes().to_vec();
-    let status = site.send(Describe { context: site.context.clone(), name }).await?.answer;
-    Ok(Status { name: bytes, ..status })
-}
-
-/// The call of `lock/status`.
-struct Describe {
-    context: Arc<Context>,
-    name: Name,
-}
-
-impl Member for Describe {
-    type Answer = Status;
-
-    fn script() -> Arc<Lua> {
-        lua!("lock/status")
-    }
-
-    fn slot(&self) -> u16 {
-        self.name.slot
-    }
-
-    fn group(&self) -> &[u8] {
-        &self.name.key
-    }
-
-    fn open(&self, call: &mut Call) {
-        self.context.open(&self.name, call);
-    }
-
-    fn write(&self, _: &mut Call) {}
-
-    fn read(answer: Value) -> Option<Status> {
-        type Fields = (Vec<u8>, i64, u64, u64, u64, Vec<Value>);
-        let (value, millis, waiters, waited, count, group) =
-            Fields::from_redis_value(answer).ok()?;
-        let mut status = Status::of(&value, millis);
-        status.holder_count += count;
-        (status.waiters, status.longest_wait) = (waiters, Duration::from_millis(waited));
-        for holder in group {
-            let (text, millis) = <(Vec<u8>, u64)>::from_redis_value(holder).ok()?;
-            status.holders.extend(Record::parse(&text).map(|record| Holder::new(&record, millis)));
-        }
-        Some(status)
-    }
-}
-
-/// What a lock's key shows without its side keys.
-#[derive(Clone)]
-pub(super) enum Sight {
-    NoLock,
-    /// It has one holder and no waiter, so this is its whole status but for the name.
-    Alone(Box<Status>),
-    Crowded,
-}
-
-/// The call of `lock/glance`.
-pub(super) struct Glance {
-    pub name: Name,
-}
-
-impl Member for Glance {
-    type Answer = Sight;
-
-    fn script() -> Arc<Lua> {
-        lua!("lock/glance")
-    }
-
-    fn slot(&self) -> u16 {
-        self.name.slot
-    }
-
-    fn write(&self, call: &mut Call) {
-        call.keys.push(&self.name.key);
-    }
-
-    fn read(answer: Value) -> Option<Sight> {
-        let answer = Vec::<u8>::from_redis_value(answer).ok()?;
-        let mut parts = answer.splitn(2, |&byte| byte == b' ');
-        let (millis, value) = (parts.next()?, parts.next().unwrap_or_default());
-        Some(match Record::parse(value) {
-            None => Sight::NoLock,
-            Some(record) if record.is_marked || record.is_marker() => Sight::Crowded,
-            Some(_) => {
-                Sight::Alone(Status::of(value, str::from_utf8(millis).ok()?.parse().ok()?).into())
-            }
-        })
-    }
 }

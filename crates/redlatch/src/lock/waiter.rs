@@ -82,8 +82,8 @@ impl<'a> Waiter<'a> {
         let timeout = self.core.config.timeout;
         match (self.patience, &self.last) {
             (Patience::Until(Moment::NEVER), Some((_, at))) => *at + LONGEST_OUTAGE.max(timeout),
-            (Patience::Until(Moment::NEVER), _) => self.started + timeout,
-            (Patience::Once(deadline), _) => (self.started + timeout).min(deadline + OVERTIME),
+            (Patience::Until(Moment::NEVER) | Patience::Once, _) => self.started + timeout,
+            (Patience::Probe(deadline), _) => (self.started + timeout).min(deadline + OVERTIME),
             (Patience::Until(deadline), _) => deadline + OVERTIME.min(timeout),
         }
     }

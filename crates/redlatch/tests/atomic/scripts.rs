@@ -117,3 +117,13 @@ cases! {
         }
     }
 }
+
+#[test]
+fn a_lock_is_listed_among_more_of_a_scripts_keys_than_can_wait_in_a_queue() {
+    let client = redlatch::blocking::Client::connect("memory:?timeout=60s").unwrap();
+    let fill =
+        Script::new("fill", "for n = ARGV[1], ARGV[1] + 999 do redis.call('SET', n, '') end");
+    (0..70).for_each(|n| client.eval::<()>(fill.call().arg(n * 1000)).unwrap());
+    let _guard = client.lock("x").acquire().unwrap();
+    assert_eq!(client.list("*").unwrap().len(), 1);
+}

@@ -124,3 +124,12 @@ fn no_key_outlives_holders_and_waiters_that_vanish() {
     stage.proxy.heal();
     drop(readers);
 }
+
+#[test]
+fn a_try_on_a_set_touches_no_later_lock_until_it_has_the_first() {
+    let stage = Stage::new();
+    let _first = stage.direct.lock("first").acquire().unwrap();
+    let later = stage.proxy.count(Match::when(|words| words.iter().any(|word| word == b"later")));
+    assert!(stage.client.lock_all(["first", "later"]).try_acquire().unwrap().is_none());
+    assert_eq!(later.get(), 0);
+}

@@ -15,6 +15,7 @@ use crate::host;
 /// SQLite's log. Flushing it makes every commit so far survive a power cut.
 pub(super) struct Log {
     file: File,
+    pid: u32,
     commits: AtomicU64,
     flushes: Mutex<Flushes>,
 }
@@ -23,25 +24,31 @@ pub(super) struct Log {
 struct Flushes {
     /// The commits that a flush has covered.
     through: u64,
-    /// The last that a failed one covered. The system reports a lost write only once.
-    failed: Option<(u64, String)>,
+    /// Why one failed. The system reports a lost write only once, but SQLite recovers no commit
+    /// that follows a gap in its log.
+    failed: Option<String>,
 }
 
 impl Log {
     pub fn new(file: File) -> Arc<Self> {
-        Arc::new(Self { file, commits: 0.into(), flushes: Mutex::default() })
+        Arc::new(Self {
+            file,
+            pid: std::process::id(),
+            commits: 0.into(),
+            flushes: Mutex::default(),
+        })
     }
 
     fn flush(&self, commit: u64) -> Result<(), String> {
         let mut flushes = self.flushes.lock();
-        if flushes.through < commit {
-            flushes.through = self.commits.load(SeqCst);
-            if let Err(error) = self.file.sync_data() {
-                flushes.failed = Some((flushes.through, error.to_string()));
+        if flushes.through < commit && flushes.failed.is_none() {
+            let covered = self.commits.load(SeqCst);
+            match self.file.sync_data() {
+                Ok(()) => flushes.through = covered,
+                Err(error) => flushes.failed = Some(error.to_string()),
             }
         }
-        let failed = flushes.failed.as_ref().filter(|(through, _)| commit <= *through);
-        failed.map_or(Ok(()), |(_, why)| Err(why.clone()))
+        flushes.failed.clone().filter(|_| flushes.through < commit).map_or(Ok(()), Err)
     }
 }
 
@@ -64,6 +71,16 @@ impl Chores {
         }
     }
 
+    /// Does now what other calls depend on, while they are still kept out.
+    pub fn end_turn(&mut self) -> Result<()> {
+        if self.flush == Flush::InTurn { self.flush() } else { Ok(()) }
+    }
+
+    /// Does what must not wait for the caller to be polled.
+    pub fn post(&mut self) -> Result<()> {
+        if self.flush == Flush::Now && self.mail.is_empty() { Ok(()) } else { self.finish_now() }
+    }
+
     /// Lets the other callers on this runtime commit first, so that they share the flush.
     pub async fn finish(mut self) -> Result<()> {
         if self.log.is_some() && self.flush == Flush::Now {
@@ -73,14 +90,21 @@ impl Chores {
     }
 
     pub fn finish_now(&mut self) -> Result<()> {
-        let flushed = match self.log.take() {
-            Some((log, commit)) if self.flush == Flush::Now => log.flush(commit),
+        let flushed = self.flush();
+        self.mail.drain(..).for_each(Letter::deliver);
+        flushed
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        // A forked child may drop a call that it inherited.
+        let flushed = match self.log.take().filter(|(log, _)| log.pid == std::process::id()) {
+            Some((log, commit)) if self.flush >= Flush::Now => log.flush(commit),
             Some((log, commit)) => host::thread("redlatch-flush", move || drop(log.flush(commit)))
                 .map_err(|error| error.to_string()),
             None => Ok(()),
         };
-        self.mail.drain(..).for_each(Letter::deliver);
-        flushed.map_err(|why| Fault::new(Fate::Unknown, format!("the flush failed: {why}")))
+        let cure = "check the disk, then restart this program";
+        flushed.map_err(|why| Fault::new(Fate::Unknown, format!("a flush failed: {why}; {cure}")))
     }
 }
 
@@ -95,13 +119,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_failed_flush_fails_every_commit_that_it_covered() {
-        // A pipe cannot be flushed.
-        let log = Log::new(std::os::fd::OwnedFd::from(std::io::pipe().unwrap().1).into());
+    fn one_flush_serves_the_commits_before_it_and_a_failed_one_fails_all_later_ones() {
+        let log = Log::new(tempfile::tempfile().unwrap());
         let commit = || Chores::new(Some(&log), Flush::Now, Vec::new());
         let (mut first, mut second) = (commit(), commit());
-        assert!(first.finish_now().is_err());
-        assert_eq!(log.flushes.lock().through, 2);
-        assert!(second.finish_now().is_err());
+        first.finish_now().unwrap();
+        log.flushes.lock().failed = Some("lost".into());
+        assert!(second.finish_now().is_ok());
+        assert!(commit().finish_now().is_err());
+    }
+
+    #[test]
+    fn only_a_flush_that_no_other_call_depends_on_is_left_to_the_caller() {
+        // A pipe cannot be flushed.
+        let log = Log::new(std::os::fd::OwnedFd::from(std::io::pipe().unwrap().1).into());
+        let mut data = Chores::new(Some(&log), Flush::Now, Vec::new());
+        assert!(data.end_turn().is_ok() && data.post().is_ok() && data.finish_now().is_err());
+        assert!(Chores::new(Some(&log), Flush::InTurn, Vec::new()).end_turn().is_err());
     }
 }

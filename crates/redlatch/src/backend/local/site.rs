@@ -91,7 +91,8 @@ impl Site {
                 (None, None) => Engine::in_memory()?,
             };
             let engine = slot.insert(engine);
-            (work(engine), engine.take_chores())
+            let (result, mut chores) = (work(engine), engine.take_chores());
+            (chores.end_turn().and(result), chores)
         };
         drop(place);
         result.map(|done| Some((done, chores)))
@@ -156,6 +157,9 @@ impl Handle {
                 if answer.is_closed() { Ok(None) } else { site.enter(Turn::Wait, attempt) };
             site.queued.fetch_sub(1, Ordering::AcqRel);
             drop(site);
+            let result = result.and_then(|mut done| {
+                done.iter_mut().try_for_each(|(_, chores)| chores.post()).map(|()| done)
+            });
             let _ = answer.send(result);
         }))?;
         let result = match tokio::time::timeout(patience, &mut answered).await {

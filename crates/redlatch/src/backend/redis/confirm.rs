@@ -6,8 +6,8 @@ use redis::{Cmd, Value};
 use tokio::time::Instant;
 
 use super::exchange::{Exchange, count};
-use super::link::turn;
 use super::session::Session;
+use super::shared::Attempt;
 use crate::backend::{Failure, Fate};
 
 /// What follows the scripts of one pipeline.
@@ -20,7 +20,7 @@ pub(super) struct Plan {
 
 impl Exchange<'_> {
     pub(super) fn plan(&self, session: &Session) -> Result<Plan, Failure> {
-        let plan = match self.node.site.config.replicas {
+        let plan = match self.node.common.config.replicas {
             Some(count) if self.request.confirm => {
                 Plan { reads_replicas: false, waits_for: count, confirms: count > 0 }
             }
@@ -45,7 +45,7 @@ impl Exchange<'_> {
 
     /// It blocks the connection, so it leaves time for the calls behind it, and for an appeal.
     pub(super) fn wait(&self, replicas: u32) -> Cmd {
-        let share = if self.node.site.config.replicas.is_some() { 2 } else { 4 };
+        let share = if self.node.common.config.replicas.is_some() { 2 } else { 4 };
         let limit = self.request.patience.min(self.deadline - Instant::now()) / share;
         redis::cmd("WAIT").arg(replicas).arg(limit.as_millis().max(1) as u64).take()
     }
@@ -60,7 +60,7 @@ impl Exchange<'_> {
     ) -> Result<(), String> {
         let counted = |reply| count(reply).inspect_err(|_| session.retire());
         let mut have = waited.map_or(Ok(0), counted)?;
-        if let Some(wanted) = self.node.site.config.replicas {
+        if let Some(wanted) = self.node.common.config.replicas {
             if have >= wanted {
                 return Ok(());
             }
@@ -93,18 +93,12 @@ impl Exchange<'_> {
     /// A verdict also serves writes sent a hundredth of the grace period after it was asked for,
     /// which bounds the rate of appeals. A promoted server's grace period is longer by that much.
     async fn appeal(&self, session: &Session, began: Instant) -> Result<(), String> {
-        let grace = self.node.site.config.grace;
+        let grace = self.node.common.config.grace;
         let reach = if grace.is_zero() { Duration::from_millis(100) } else { grace / 100 };
-        let (mut turn, mut unshared) = (turn(&self.node.verdict, self.deadline).await, None);
-        let last = turn.as_deref_mut().unwrap_or(&mut unshared);
         // A verdict from before this session may have been on another process at this address.
-        let serves = |asked: Instant| asked + reach >= began && asked >= session.opened;
-        if let Some((_, verdict)) = last.as_ref().filter(|(asked, _)| serves(*asked)) {
-            return verdict.clone();
-        }
-        let asked = Instant::now();
-        let verdict = self.around.vouch(self.node, session, self.deadline).await;
-        *last = Some((asked, verdict.clone()));
-        verdict
+        let serves = |it: &Attempt<_>| it.began + reach >= began && it.began >= session.opened;
+        let vouch = || self.around.vouch(self.node, session, self.deadline);
+        let verdict = self.node.verdict.run(self.deadline, serves, vouch).await;
+        verdict.unwrap_or_else(|| Err("nobody vouched for this primary in time".into()))
     }
 }

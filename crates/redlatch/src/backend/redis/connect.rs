@@ -12,34 +12,34 @@ use super::node::Node;
 use super::poll::{gather, summary};
 use super::sentinel::Sentinel;
 use super::single::{MISLISTED, Roster};
-use super::{Site, Traits};
+use super::{Common, Traits};
 use crate::backend::{Backend, Failure, Fate, Wakes};
 use crate::config::{Address, Config, Target};
 use crate::error::{Error, Result};
 
 pub(crate) async fn connect(config: &Arc<Config>, wakes: Wakes) -> Result<Vec<Arc<dyn Backend>>> {
-    let site = site(config, wakes)?;
+    let common = common(config, wakes)?;
     let deadline = Instant::now() + config.timeout;
     let (name, topology) = match &config.target {
-        Target::Server(address) => (address.to_string(), server(&site, address, deadline).await),
+        Target::Server(address) => (address.to_string(), server(&common, address, deadline).await),
         Target::Sentinel { sentinels, service } => {
-            let connect = || Sentinel::connect(&site, sentinels, service, deadline);
+            let connect = || Sentinel::connect(&common, sentinels, service, deadline);
             let name = format!("{}/{}", names(sentinels), service.escape_debug());
             (name, patiently(deadline, connect).await.map(Topology::Sentinel))
         }
         Target::Cluster(seeds) => {
-            site.traits.get_or_init(|| Traits::CLUSTER);
-            (names(seeds), cluster(&site, seeds, deadline).await)
+            common.traits.get_or_init(|| Traits::CLUSTER);
+            (names(seeds), cluster(&common, seeds, deadline).await)
         }
-        Target::Redlock(addresses) => return redlock(&site, addresses, deadline).await,
+        Target::Redlock(addresses) => return redlock(&common, addresses, deadline).await,
         Target::Local(_) | Target::Memory => unreachable!("the embedded engine is not a server"),
     };
     let topology = topology.map_err(|failure| failure.into_error(&name))?;
-    Ok(vec![Arc::new(Deployment { site, name, topology })])
+    Ok(vec![Arc::new(Deployment { common, name, topology })])
 }
 
-pub(super) fn site(config: &Arc<Config>, wakes: Wakes) -> Result<Arc<Site>> {
-    Ok(Arc::new(Site {
+pub(super) fn common(config: &Arc<Config>, wakes: Wakes) -> Result<Arc<Common>> {
+    Ok(Arc::new(Common {
         config: config.clone(),
         dialer: Dialer::new(config)?,
         wakes,
@@ -51,35 +51,35 @@ pub(super) fn site(config: &Arc<Config>, wakes: Wakes) -> Result<Arc<Site>> {
 }
 
 async fn server(
-    site: &Arc<Site>,
+    common: &Arc<Common>,
     address: &Address,
     deadline: Instant,
 ) -> Result<Topology, Failure> {
-    let node = Node::new(site, address.clone());
+    let node = Node::new(common, address.clone());
     patiently(deadline, || node.session(deadline)).await?;
-    if site.traits().cluster {
-        return cluster(site, std::slice::from_ref(address), deadline).await;
+    if common.traits().cluster {
+        return cluster(common, std::slice::from_ref(address), deadline).await;
     }
     Ok(Topology::Single(node.into()))
 }
 
 async fn cluster(
-    site: &Arc<Site>,
+    common: &Arc<Common>,
     seeds: &[Address],
     deadline: Instant,
 ) -> Result<Topology, Failure> {
-    patiently(deadline, || Cluster::connect(site, seeds, deadline)).await.map(Topology::Cluster)
+    patiently(deadline, || Cluster::connect(common, seeds, deadline)).await.map(Topology::Cluster)
 }
 
 async fn redlock(
-    site: &Site,
+    common: &Common,
     addresses: &[Address],
     deadline: Instant,
 ) -> Result<Vec<Arc<dyn Backend>>> {
-    let site = Site { member: Some(Roster::default()), ..site.clone() };
+    let common = Common { member: Some(Roster::default()), ..common.clone() };
     let node = |address: &Address| {
         Arc::new(Node::new(
-            &Arc::new(Site { failovers: Arc::default(), ..site.clone() }),
+            &Arc::new(Common { failovers: Arc::default(), ..common.clone() }),
             address.clone(),
         ))
     };
@@ -104,8 +104,8 @@ async fn redlock(
         return Err(summary(&what, &failures).into_error(&names(addresses)));
     }
     let backend = |node: &Arc<Node>| {
-        let (site, name) = (node.site.clone(), node.address.to_string());
-        Arc::new(Deployment { site, name, topology: Topology::Single(node.clone()) }) as _
+        let (common, name) = (node.common.clone(), node.address.to_string());
+        Arc::new(Deployment { common, name, topology: Topology::Single(node.clone()) }) as _
     };
     Ok(nodes.iter().map(backend).collect())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::time::Instant;
 
-use super::Site;
+use super::Common;
 use super::cluster::Cluster;
 use super::exchange::{Exchange, Outcome, Surroundings};
 use super::gate::Closure;
@@ -15,7 +15,7 @@ use super::single::Single;
 use crate::backend::{Backend, Cursor, Failure, Lua, Page, Recovery, Request, Wakes};
 
 pub(super) struct Deployment {
-    pub site: Arc<Site>,
+    pub common: Arc<Common>,
     pub name: String,
     pub topology: Topology,
 }
@@ -28,7 +28,7 @@ pub(super) enum Topology {
 
 impl Deployment {
     fn deadline(&self) -> Instant {
-        Instant::now() + self.site.config.patience()
+        Instant::now() + self.common.config.patience()
     }
 
     fn around(&self) -> &dyn Surroundings {
@@ -70,7 +70,7 @@ impl Deployment {
     }
 
     fn has_one_slot(&self) -> bool {
-        crate::keys::hash_tag(self.site.config.keys.prefix()).is_some()
+        crate::keys::hash_tag(self.common.config.keys.prefix()).is_some()
     }
 }
 
@@ -80,7 +80,7 @@ impl Backend for Deployment {
     }
 
     fn has_slots(&self) -> bool {
-        self.site.traits().slots
+        self.common.traits().slots
     }
 
     fn shard(&self, slot: u16) -> usize {
@@ -111,7 +111,7 @@ impl Backend for Deployment {
 
     fn subscribe<'a>(&'a self, slot: u16, channel: &'a [u8]) -> BoxFuture<'a, bool> {
         Box::pin(async move {
-            let (deadline, traits) = (self.deadline(), self.site.traits());
+            let (deadline, traits) = (self.deadline(), self.common.traits());
             // A proxy may subscribe on one shard while the script publishes on another.
             (traits.cluster || !traits.slots)
                 && self.locate(slot, deadline).await.subscribe(channel, deadline).await
@@ -119,12 +119,12 @@ impl Backend for Deployment {
     }
 
     fn is_final(&self, slot: u16) -> bool {
-        !self.site.client_keeps_gate() && !self.has_replicas(slot)
+        !self.common.client_keeps_gate() && !self.has_replicas(slot)
     }
 
     fn has_replicas(&self, slot: u16) -> bool {
         let has_some = |node: &Node| !node.replicas.lock().are_absent();
-        match (self.site.config.replicas, &self.topology) {
+        match (self.common.config.replicas, &self.topology) {
             (Some(count), _) => count > 0,
             (None, Topology::Single(node)) => has_some(node),
             (None, Topology::Sentinel(_)) => true,
@@ -134,7 +134,7 @@ impl Backend for Deployment {
 
     fn recovery(&self) -> BoxFuture<'_, Result<Option<Recovery>, Failure>> {
         Box::pin(async move {
-            if self.site.config.grace.is_zero() {
+            if self.common.config.grace.is_zero() {
                 return Ok(None);
             }
             let deadline = self.deadline();
@@ -185,12 +185,12 @@ impl Backend for Deployment {
     }
 
     fn sibling(&self, wakes: Wakes) -> Arc<dyn Backend> {
-        let site = Arc::new(Site { wakes, ..(*self.site).clone() });
+        let common = Arc::new(Common { wakes, ..(*self.common).clone() });
         let topology = match &self.topology {
-            Topology::Single(node) => Topology::Single(node.sibling(&site).into()),
-            Topology::Sentinel(sentinel) => Topology::Sentinel(sentinel.sibling(&site)),
-            Topology::Cluster(cluster) => Topology::Cluster(cluster.sibling(&site)),
+            Topology::Single(node) => Topology::Single(node.sibling(&common).into()),
+            Topology::Sentinel(sentinel) => Topology::Sentinel(sentinel.sibling(&common)),
+            Topology::Cluster(cluster) => Topology::Cluster(cluster.sibling(&common)),
         };
-        Arc::new(Self { site, name: self.name.clone(), topology })
+        Arc::new(Self { common, name: self.name.clone(), topology })
     }
 }

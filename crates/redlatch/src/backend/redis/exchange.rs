@@ -26,7 +26,7 @@ pub(super) trait Surroundings: Sync {
 
     fn anchors(&self, node: &Node) -> Anchors {
         Anchors {
-            slots: node.site.traits().slots.then_some(0).into_iter().collect(),
+            slots: node.common.traits().slots.then_some(0).into_iter().collect(),
             asking: false,
         }
     }
@@ -83,8 +83,8 @@ impl Exchange<'_> {
         calls: &[&Call],
         sources: usize,
     ) -> Result<Vec<Outcome>, Failure> {
-        let site = &self.node.site;
-        let watching = self.request.gated && site.client_keeps_gate();
+        let common = &self.node.common;
+        let watching = self.request.gated && common.client_keeps_gate();
         let closure = if watching { self.closure(session, calls, None).await? } else { None };
         let plan = self.plan(session)?;
 
@@ -93,10 +93,10 @@ impl Exchange<'_> {
         for (n, call) in calls.iter().enumerate() {
             let words = if watching {
                 Closure::words(Closure::max(closure, self.around.inherited(call.slot)))
-            } else if site.config.grace.is_zero() {
+            } else if common.config.grace.is_zero() {
                 gate::OPEN
             } else {
-                gate::check(&site.config)
+                gate::check(&common.config)
             };
             ran_open |= words == gate::OPEN;
             if self.asking {
@@ -105,7 +105,7 @@ impl Exchange<'_> {
             pipeline.add_command(self.command(call, words, n < sources));
         }
         let scripts = pipeline.len();
-        if watching && !site.config.accept_eviction {
+        if watching && !common.config.accept_eviction {
             pipeline.cmd("INFO").arg("stats");
         }
         if watching || plan.reads_replicas {
@@ -168,13 +168,15 @@ impl Exchange<'_> {
     ) -> Result<Option<Closure>, Failure> {
         {
             let mut gate = session.gate.lock();
-            gate.take_if(|gate| info.is_some_and(|info| !gate.holds(&self.node.site.config, info)));
+            gate.take_if(|gate| {
+                info.is_some_and(|info| !gate.holds(&self.node.common.config, info))
+            });
             if let Some(gate) = &*gate {
                 return Ok(gate.closure);
             }
         }
         let mut anchors = self.around.anchors(self.node);
-        if self.node.site.traits().cluster {
+        if self.node.common.traits().cluster {
             // If the node serves none of those, it serves this one or says who does.
             anchors.slots.extend(calls.first().map(|call| call.slot));
             anchors.asking = self.asking;
@@ -184,19 +186,19 @@ impl Exchange<'_> {
     }
 
     fn command(&self, call: &Call, gate: Words, with_source: bool) -> Cmd {
-        let (script, site) = (&self.request.script, &self.node.site);
+        let (script, common) = (&self.request.script, &self.node.common);
         let (name, script) = if with_source {
             ("EVAL", &*script.source)
         } else {
             ("EVALSHA", script.sha.as_bytes())
         };
-        let size = script.len() + site.record.len() + call.keys.size() + call.args.size();
+        let size = script.len() + common.record.len() + call.keys.size() + call.args.size();
         let mut command = Cmd::with_capacity(6 + call.keys.len() + call.args.len(), 48 + size);
         command.arg(name).arg(script).arg(call.keys.len() + usize::from(self.request.gated));
-        if self.request.gated && site.traits().slots {
-            command.arg(site.config.keys.record(Some(call.slot)));
+        if self.request.gated && common.traits().slots {
+            command.arg(common.config.keys.record(Some(call.slot)));
         } else if self.request.gated {
-            command.arg(&site.record);
+            command.arg(&common.record);
         }
         for key in call.keys.iter() {
             command.arg(key);

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::connection::Connection;
 use super::info::Info;
-use super::{Site, errors};
+use super::{Common, errors};
 use crate::backend::{Failure, Recovery, lua};
 use crate::config::Config;
 use crate::error::Cause;
@@ -71,7 +71,7 @@ impl Gate {
 
     /// Compares `info`, which must be whole and fresh, with the record at `key`.
     pub async fn read(
-        site: &Site,
+        common: &Common,
         connection: &Connection,
         info: &Info,
         key: &[u8],
@@ -84,7 +84,7 @@ impl Gate {
         }
         let script = lua!("server/recovery", "server");
         pipeline.cmd("EVAL").arg(&*script.source).arg(1).arg(key);
-        pipeline.arg(check(&site.config)).arg(info.text());
+        pipeline.arg(check(&common.config)).arg(info.text());
         let reply = connection.send(&pipeline, deadline).await?.pop().unwrap_or(Value::Nil);
         let closure = errors::parsed::<Option<(u64, Vec<u8>)>>(reply)?.map(|(left, cause)| {
             let Recovery { left, cause } = Recovery::new(left, &cause);

@@ -9,8 +9,9 @@ use redis::{Pipeline, Value};
 use tokio::time::Instant;
 
 use super::connection::Connection;
-use super::link::{Link, turn};
-use super::{Site, errors};
+use super::link::Link;
+use super::shared::{Attempt, SharedWork};
+use super::{Common, errors};
 use crate::backend::Failure;
 use crate::config::{Address, Login};
 
@@ -31,13 +32,13 @@ impl Informant {
 
     pub async fn ask<T: redis::FromRedisValue>(
         &self,
-        site: &Site,
+        common: &Common,
         login: &Login,
         questions: &Pipeline,
         deadline: Instant,
     ) -> Result<T, Failure> {
         let open = || async {
-            let opened = Connection::open(&site.dialer, &self.address, login, vec![], deadline);
+            let opened = Connection::open(&common.dialer, &self.address, login, vec![], deadline);
             Ok(Box::new(opened.await?.0))
         };
         let ask = async {
@@ -63,7 +64,7 @@ impl Drop for Unanswered<'_> {
 
 /// Lets one caller at a time look the primaries up again, and not too often.
 #[derive(Default)]
-pub(super) struct Lookups(tokio::sync::Mutex<Option<Instant>>);
+pub(super) struct Lookups(SharedWork<()>);
 
 impl Lookups {
     const SPACING: Duration = Duration::from_millis(20);
@@ -76,13 +77,12 @@ impl Lookups {
     ) {
         let asked = Instant::now();
         let deadline = asked + (deadline - asked) / 2;
-        let (mut turn, mut unshared) = (turn(&self.0, deadline).await, None);
-        let last = turn.as_deref_mut().unwrap_or(&mut unshared);
-        if last.is_none_or(|ended| ended + Self::SPACING < asked) {
-            if let Err(failure) = Box::pin(lookup(deadline)).await {
+        let is_recent = |attempt: &Attempt<()>| attempt.ended + Self::SPACING >= asked;
+        let lookup = || async {
+            if let Err(failure) = lookup(deadline).await {
                 tracing::debug!(reason = %failure.reason, "cannot look the primaries up");
             }
-            *last = Some(Instant::now());
-        }
+        };
+        self.0.run(deadline, is_recent, lookup).await;
     }
 }

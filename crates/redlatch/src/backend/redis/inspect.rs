@@ -7,9 +7,9 @@ use futures_util::future::join_all;
 use redis::{Cmd, FromRedisValue, Pipeline};
 use tokio::time::Instant;
 
-use super::Site;
+use super::Common;
 use super::cluster::Cluster;
-use super::connect::{names, site};
+use super::connect::{common, names};
 use super::info::Info;
 use super::informant::Informant;
 use super::sentinel::Sentinel;
@@ -23,12 +23,12 @@ const MISSED: Duration = Duration::from_secs(600);
 
 /// A deployment's servers, as last heard.
 pub(crate) struct Servers {
-    site: Arc<Site>,
+    common: Arc<Common>,
     pub all: Vec<Server>,
 }
 
 pub(crate) struct Server {
-    site: Arc<Site>,
+    common: Arc<Common>,
     informant: Arc<Informant>,
     /// Whether the URL, the sentinels or the cluster send writes to it.
     pub is_primary: bool,
@@ -38,7 +38,7 @@ pub(crate) struct Server {
 impl Servers {
     /// It does no I/O. The embedded engine has no servers.
     pub fn new(config: &Arc<Config>) -> Result<Self> {
-        let mut servers = Self { site: site(config, Arc::new(|_| {}))?, all: Vec::new() };
+        let mut servers = Self { common: common(config, Arc::new(|_| {}))?, all: Vec::new() };
         let given = match &config.target {
             Target::Server(address) => std::slice::from_ref(address),
             Target::Redlock(addresses) => addresses,
@@ -50,11 +50,11 @@ impl Servers {
 
     /// Asks the sentinels or the cluster who is there. If that fails, the old list stays.
     pub async fn discover(&mut self) -> Result<()> {
-        let config = self.site.config.clone();
+        let config = self.common.config.clone();
         let deadline = Instant::now() + config.patience() * 2;
         let seeds = match &config.target {
             Target::Sentinel { sentinels, service } => {
-                let found = Sentinel::find(&self.site, sentinels, service, deadline).await;
+                let found = Sentinel::find(&self.common, sentinels, service, deadline).await;
                 let found = found.map_err(|failure| failure.into_error(&names(sentinels)))?;
                 let mut members = self.replicas(sentinels, service).await;
                 members.push((found.primary().address.clone(), true));
@@ -68,9 +68,9 @@ impl Servers {
         let mut known: Vec<_> = self.all.iter().map(|it| it.address().clone()).collect();
         known.retain(|address| !seeds.contains(address));
         known.extend_from_slice(seeds);
-        let cluster = Cluster::connect(&self.site, &known, deadline).await;
+        let cluster = Cluster::connect(&self.common, &known, deadline).await;
         let members = cluster.map_err(|failure| failure.into_error(&names(seeds)))?.members();
-        if self.site.traits.set(super::Traits::CLUSTER).is_ok() {
+        if self.common.traits.set(super::Traits::CLUSTER).is_ok() {
             // The URL's name for a node may not be the cluster's.
             self.all.clear();
         }
@@ -80,17 +80,22 @@ impl Servers {
 
     async fn is_cluster(&self) -> bool {
         let says_so = |info: Info| info.field("cluster_enabled") == "1";
-        self.site.traits().cluster || self.all[0].info("cluster").await.is_ok_and(says_so)
+        self.common.traits().cluster || self.all[0].info("cluster").await.is_ok_and(says_so)
     }
 
     /// The replicas that the sentinels list, if the ACL lets them.
     async fn replicas(&self, sentinels: &[Address], service: &str) -> Vec<(Address, bool)> {
         type Fields = std::collections::HashMap<String, String>;
         let question = redis::pipe().cmd("SENTINEL").arg("REPLICAS").arg(service).clone();
-        let (config, sentinels) = (&self.site.config, Informant::list(sentinels, &[]));
+        let (config, sentinels) = (&self.common.config, Informant::list(sentinels, &[]));
         let deadline = Instant::now() + config.patience();
         let lists = sentinels.iter().map(|sentinel| {
-            sentinel.ask::<(Vec<Fields>,)>(&self.site, &config.sentinel_login, &question, deadline)
+            sentinel.ask::<(Vec<Fields>,)>(
+                &self.common,
+                &config.sentinel_login,
+                &question,
+                deadline,
+            )
         });
         let replicas = join_all(lists).await.into_iter().flatten().flat_map(|(list,)| list);
         let member = |mut fields: Fields| {
@@ -111,7 +116,7 @@ impl Servers {
                 None => {
                     let informant = Informant::list(&[address], &[]).swap_remove(0);
                     self.all.push(Server {
-                        site: self.site.clone(),
+                        common: self.common.clone(),
                         informant,
                         is_primary,
                         listed,
@@ -131,15 +136,15 @@ impl Server {
     /// The same server over a connection of its own.
     pub fn apart(&self) -> Self {
         let informant = Informant::list(std::slice::from_ref(self.address()), &[]).swap_remove(0);
-        Self { site: self.site.clone(), informant, ..*self }
+        Self { common: self.common.clone(), informant, ..*self }
     }
 
     /// Sends `command` once. The connection starts in database 0.
     pub async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Failure> {
-        let (config, mut pipeline) = (&self.site.config, Pipeline::new());
+        let (config, mut pipeline) = (&self.common.config, Pipeline::new());
         let deadline = Instant::now() + config.patience();
         pipeline.add_command(command.clone());
-        let asked = self.informant.ask(&self.site, &config.login, &pipeline, deadline);
+        let asked = self.informant.ask(&self.common, &config.login, &pipeline, deadline);
         asked.await.map(|(reply,)| reply)
     }
 

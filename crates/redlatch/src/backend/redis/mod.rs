@@ -23,6 +23,7 @@ mod poll;
 mod replicas;
 mod sentinel;
 mod session;
+mod shared;
 mod single;
 mod subscriptions;
 #[cfg(feature = "tls")]
@@ -43,7 +44,7 @@ use crate::config::Config;
 
 /// What all the connections of one backend share.
 #[derive(Clone)]
-struct Site {
+struct Common {
     config: Arc<Config>,
     dialer: Dialer,
     wakes: Wakes,
@@ -70,7 +71,7 @@ impl Traits {
     const CLUSTER: Self = Self { cluster: true, slots: true, info_in_scripts: false };
 }
 
-impl Site {
+impl Common {
     fn traits(&self) -> Traits {
         let plain = Traits { cluster: false, slots: false, info_in_scripts: true };
         self.traits.get().copied().unwrap_or(plain)

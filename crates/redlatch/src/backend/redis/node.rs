@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::Site;
+use super::Common;
 use super::gate::{Closure, Gate};
 use super::info::Info;
 use super::link::Link;
 use super::replicas::Replicas;
 use super::session::Session;
+use super::shared::SharedWork;
 use crate::backend::{Failure, Fate};
 use crate::config::Address;
 
@@ -19,17 +20,17 @@ use crate::config::Address;
 pub(crate) const SCAN_COUNT: u32 = 1000;
 
 pub(super) struct Node {
-    pub site: Arc<Site>,
+    pub common: Arc<Common>,
     pub address: Address,
     pub replicas: Mutex<Replicas>,
-    /// The authority's last word on this node, and when it was asked for.
-    pub verdict: tokio::sync::Mutex<Option<(Instant, Result<(), String>)>>,
+    /// The authority's last word on this node.
+    pub verdict: SharedWork<Result<(), String>>,
     link: Link<Session>,
     /// The run id of the process that this node or a sibling last reached at the address.
     process: Arc<Mutex<Option<String>>>,
     /// A call failed in a way that a failover could explain.
     suspect: AtomicBool,
-    /// The site's count of failovers when this node was last found to be in place.
+    /// The common's count of failovers when this node was last found to be in place.
     failovers: AtomicU64,
 }
 
@@ -42,35 +43,35 @@ pub(super) struct Anchors {
 }
 
 impl Node {
-    pub fn new(site: &Arc<Site>, address: Address) -> Self {
+    pub fn new(common: &Arc<Common>, address: Address) -> Self {
         let (replicas, verdict, link, process, suspect) = Default::default();
         Self {
-            site: site.clone(),
+            common: common.clone(),
             address,
             replicas,
             verdict,
             link,
             process,
             suspect,
-            failovers: site.failovers().into(),
+            failovers: common.failovers().into(),
         }
     }
 
     /// The same node with no connection yet.
-    pub fn sibling(&self, site: &Arc<Site>) -> Self {
+    pub fn sibling(&self, common: &Arc<Common>) -> Self {
         let replicas = self.replicas.lock().clone();
         Self {
             replicas: replicas.into(),
             process: self.process.clone(),
-            ..Self::new(site, self.address.clone())
+            ..Self::new(common, self.address.clone())
         }
     }
 
     pub fn is_suspect(&self) -> bool {
-        self.suspect.load(Relaxed) || self.failovers.load(Relaxed) != self.site.failovers()
+        self.suspect.load(Relaxed) || self.failovers.load(Relaxed) != self.common.failovers()
     }
 
-    /// Records a lookup that began when the site had seen this many failovers.
+    /// Records a lookup that began when the common had seen this many failovers.
     pub fn clear(&self, failovers: u64) {
         self.suspect.store(false, Relaxed);
         self.failovers.store(failovers, Relaxed);
@@ -78,7 +79,7 @@ impl Node {
 
     /// Reconnects after a failover behind the node's address.
     pub fn follow_address(&self) {
-        let failovers = self.site.failovers();
+        let failovers = self.common.failovers();
         if self.failovers.load(Relaxed) != failovers
             && self.failovers.swap(failovers, Relaxed) != failovers
         {
@@ -95,17 +96,17 @@ impl Node {
 
     pub async fn session(&self, deadline: Instant) -> Result<Arc<Session>, Failure> {
         let open = || async {
-            let session = Session::open(&self.site, &self.address, deadline).await?;
-            if let Some(member) = &self.site.member {
-                member.admit(&self.address, &session.info, self.site.traits())?;
+            let session = Session::open(&self.common, &self.address, deadline).await?;
+            if let Some(member) = &self.common.member {
+                member.admit(&self.address, &session.info, self.common.traits())?;
             }
             self.replicas.lock().learn(&session.info);
             let run = session.info.field("run_id");
             let before = self.process.lock().replace(run.to_owned());
             // A proxy over several shards may show any of them.
-            if before.is_some_and(|before| before != run) && !self.site.traits().slots {
+            if before.is_some_and(|before| before != run) && !self.common.traits().slots {
                 self.failovers.fetch_add(1, Relaxed);
-                self.site.report_failover();
+                self.common.report_failover();
             }
             Ok(session)
         };
@@ -122,10 +123,10 @@ impl Node {
         let info = Info::new([session.ask(redis::cmd("INFO"), deadline).await?])?;
         let mut slots = anchors.slots.iter().copied();
         loop {
-            let key = self.site.config.keys.record(slots.next());
+            let key = self.common.config.keys.record(slots.next());
             let is_last = slots.len() == 0;
             let asking = anchors.asking && is_last;
-            match Gate::read(&self.site, session, &info, &key, asking, deadline).await {
+            match Gate::read(&self.common, session, &info, &key, asking, deadline).await {
                 Ok(gate) => return Ok(session.gate.lock().insert(gate).closure),
                 Err(failure) if !is_last && matches!(&*failure.code, "MOVED" | "ASK") => {}
                 Err(failure) => {
@@ -144,7 +145,7 @@ impl Node {
             let mut subscriptions = session.subscriptions.lock().await;
             match subscriptions.known(channel) {
                 Some(known) => known,
-                None => Box::pin(subscriptions.add(&self.site, &self.address, channel)).await,
+                None => Box::pin(subscriptions.add(&self.common, &self.address, channel)).await,
             }
         };
         timeout_at(deadline, subscribe).await.unwrap_or(false)

@@ -35,7 +35,7 @@ pub(super) async fn gather<T>(
 
 /// One informant's word on whether a node is still the primary.
 #[derive(PartialEq, Eq)]
-pub(super) enum Vote {
+pub(super) enum Opinion {
     For,
     /// It did not answer, or cannot reach the node itself.
     Abstain,
@@ -45,14 +45,14 @@ pub(super) enum Vote {
 
 /// Whether a majority of `electorate` is for the node, and no one vetoes.
 pub(super) async fn poll(
-    votes: Vec<impl Future<Output = Vote>>,
+    votes: Vec<impl Future<Output = Opinion>>,
     electorate: usize,
     voters: &str,
 ) -> Result<(), String> {
     let needed = electorate / 2 + 1;
-    let votes = gather(votes, needed, |vote| *vote != Vote::Abstain, true).await;
-    let count = votes.iter().filter(|vote| **vote == Vote::For).count();
-    if votes.contains(&Vote::Veto) {
+    let votes = gather(votes, needed, |vote| *vote != Opinion::Abstain, true).await;
+    let count = votes.iter().filter(|vote| **vote == Opinion::For).count();
+    if votes.contains(&Opinion::Veto) {
         Err(format!("the {voters} report a failover"))
     } else if count < needed {
         Err(format!("only {count} of {electorate} {voters} vouch for this primary"))

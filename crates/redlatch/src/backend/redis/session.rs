@@ -10,7 +10,7 @@ use super::connection::Connection;
 use super::gate::Gate;
 use super::info::Info;
 use super::subscriptions::Subscriptions;
-use super::{Site, Traits, errors};
+use super::{Common, Traits, errors};
 use crate::backend::{Failure, Fate};
 use crate::config::Address;
 
@@ -35,20 +35,24 @@ impl Deref for Session {
 }
 
 impl Session {
-    /// It takes one round trip. The first session of a site also learns the site's [`Traits`].
-    pub async fn open(site: &Site, address: &Address, deadline: Instant) -> Result<Self, Failure> {
-        let config = &site.config;
+    /// It takes one round trip. The first session of a common also learns the common's [`Traits`].
+    pub async fn open(
+        common: &Common,
+        address: &Address,
+        deadline: Instant,
+    ) -> Result<Self, Failure> {
+        let config = &common.config;
         let mut first = vec![cmd("INFO"), cmd("WAIT").arg(0).arg(1).take()];
         if config.db != 0 {
             first.push(cmd("SELECT").arg(config.db).take());
         }
-        let probing = site.traits.get().is_none();
+        let probing = common.traits.get().is_none();
         if probing {
-            first.extend(probes(site));
+            first.extend(probes(common));
         }
         let opened = Instant::now();
         let (connection, replies) =
-            Connection::open(&site.dialer, address, &config.login, first, deadline).await?;
+            Connection::open(&common.dialer, address, &config.login, first, deadline).await?;
         let mut replies = replies.into_iter();
         let mut next = || replies.next().unwrap_or_default();
 
@@ -71,10 +75,10 @@ impl Session {
         }
         if probing {
             let traits = traits(&info, next(), next())?;
-            site.traits.get_or_init(|| traits);
+            common.traits.get_or_init(|| traits);
         }
         // A cluster's replica answers with a redirection, which is more use.
-        if info.is_replica() && !site.traits().cluster {
+        if info.is_replica() && !common.traits().cluster {
             let reason = "it is a read-only replica; the URL must lead to the primary";
             return Err(Failure::new(Fate::NotRun, reason));
         }
@@ -84,9 +88,9 @@ impl Session {
 }
 
 /// Scripts that show whether keys must share a slot, and whether a script may call INFO.
-fn probes(site: &Site) -> [Cmd; 2] {
+fn probes(common: &Common) -> [Cmd; 2] {
     const INFO: &str = "return type(redis.pcall('INFO', 'replication')) == 'string' and 1 or 0";
-    let [one, other] = [0, 1].map(|slot| site.config.keys.record(Some(slot)));
+    let [one, other] = [0, 1].map(|slot| common.config.keys.record(Some(slot)));
     [
         cmd("EVAL").arg("return 1").arg(2).arg(&one).arg(other).take(),
         cmd("EVAL").arg(INFO).arg(1).arg(one).take(),

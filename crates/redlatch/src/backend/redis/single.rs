@@ -26,7 +26,7 @@ impl Surroundings for Single {
         deadline: Instant,
     ) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async move {
-            let new = Session::open(&node.site, &node.address, deadline).await;
+            let new = Session::open(&node.common, &node.address, deadline).await;
             let new = new.map_err(|it| format!("a new connection failed: {}", it.reason))?;
             if new.info.field("run_id") == session.info.field("run_id") {
                 return Ok(());

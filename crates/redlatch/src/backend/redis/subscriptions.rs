@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Site;
+use super::Common;
 use super::listener::Listener;
 use crate::backend::{Failure, Fate, Wake};
 use crate::config::Address;
@@ -46,8 +46,8 @@ impl Subscriptions {
         self.refused.iter().any(|(refused, _)| refused == channel).then_some(false)
     }
 
-    pub async fn add(&mut self, site: &Site, address: &Address, channel: &[u8]) -> bool {
-        let outcome = self.subscribe(site, address, channel).await;
+    pub async fn add(&mut self, common: &Common, address: &Address, channel: &[u8]) -> bool {
+        let outcome = self.subscribe(common, address, channel).await;
         if let Err(failure) = &outcome {
             tracing::debug!(%address, reason = %failure.reason, "cannot subscribe; polling instead");
             if failure.fate == Fate::Refused {
@@ -59,7 +59,7 @@ impl Subscriptions {
 
     async fn subscribe(
         &mut self,
-        site: &Site,
+        common: &Common,
         address: &Address,
         channel: &[u8],
     ) -> Result<(), Failure> {
@@ -67,15 +67,15 @@ impl Subscriptions {
         let mut listening = match self.listening.take() {
             Some(listening) => listening,
             None => {
-                let (login, wakes) = (&site.config.login, site.wakes.clone());
-                let listener = Listener::open(&site.dialer, address, login, wakes).await?;
+                let (login, wakes) = (&common.config.login, common.wakes.clone());
+                let listener = Listener::open(&common.dialer, address, login, wakes).await?;
                 Listening { listener, channels: Vec::new(), farewell: Farewell(None) }
             }
         };
         let outcome = listening.listener.subscribe(channel).await;
         if outcome.is_ok() {
             listening.channels.push(channel.to_vec());
-            listening.farewell.0 = Some(site.wakes.clone());
+            listening.farewell.0 = Some(common.wakes.clone());
         }
         self.listening = Some(listening).filter(|listening| !listening.channels.is_empty());
         outcome

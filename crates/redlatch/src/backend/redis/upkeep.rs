@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::cluster::Cluster;
-use super::connect::{names, site};
+use super::connect::{common, names};
 use super::info::Info;
 use super::informant::Informant;
 use super::node::Node;
@@ -43,17 +43,17 @@ impl Node {
 
 /// Sends SCRIPT KILL to every primary, and says whether any had a script to stop.
 pub(crate) async fn kill_script(config: &Arc<Config>) -> Result<bool> {
-    let site = site(config, Arc::new(|_| {}))?;
+    let common = common(config, Arc::new(|_| {}))?;
     let deadline = || Instant::now() + config.timeout;
     let addresses = match &config.target {
         Target::Server(address) => vec![address.clone()],
         Target::Redlock(addresses) => addresses.clone(),
         Target::Sentinel { sentinels, service } => {
-            let found = Sentinel::find(&site, sentinels, service, deadline()).await;
+            let found = Sentinel::find(&common, sentinels, service, deadline()).await;
             vec![found.map_err(|it| it.into_error(&names(sentinels)))?.primary().address.clone()]
         }
         // Seeds that cannot list the nodes may be the busy ones.
-        Target::Cluster(seeds) => match Cluster::connect(&site, seeds, deadline()).await {
+        Target::Cluster(seeds) => match Cluster::connect(&common, seeds, deadline()).await {
             Ok(cluster) => {
                 cluster.primaries(deadline()).await.iter().map(|it| it.address.clone()).collect()
             }
@@ -66,7 +66,7 @@ pub(crate) async fn kill_script(config: &Arc<Config>) -> Result<bool> {
     // A server reads no request until its script has run for 5 s.
     let deadline = deadline() + std::time::Duration::from_secs(5);
     let nodes = Informant::list(&addresses, &[]);
-    let kills = nodes.iter().map(|node| node.ask::<()>(&site, &config.login, &kill, deadline));
+    let kills = nodes.iter().map(|node| node.ask::<()>(&common, &config.login, &kill, deadline));
     let mut outcome = Ok(false);
     for (node, answer) in nodes.iter().zip(join_all(kills).await) {
         let failure = match answer {

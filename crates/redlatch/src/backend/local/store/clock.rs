@@ -52,7 +52,7 @@ pub(super) fn read(db: &Connection) -> Result<Reading> {
     let now = origin.saturating_add(uptime());
     // It is moved in good time, so that a process that keeps renewing never waits for the disk.
     let flush = match horizon.saturating_sub(now) {
-        ..=0 => Flush::Now,
+        ..=0 => Flush::InTurn,
         left if left < STRIDE / 2 => Flush::Soon,
         _ => Flush::Never,
     };

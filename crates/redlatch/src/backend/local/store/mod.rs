@@ -86,6 +86,8 @@ pub(super) enum Flush {
     Soon,
     /// Before the call returns.
     Now,
+    /// Before any other call can see the commit.
+    InTurn,
 }
 
 /// What a commit wrote that must survive a power cut.
@@ -166,7 +168,8 @@ impl Store {
         self.sweep()?;
         self.execute("COMMIT", [])?;
         self.mail.append(&mut self.drafts);
-        Ok(Commit { lasting_data, flush: if lasting_data { Flush::Now } else { self.time.flush } })
+        let flush = if lasting_data { Flush::Now } else { Flush::Never };
+        Ok(Commit { lasting_data, flush: flush.max(self.time.flush) })
     }
 
     pub fn roll_back(&mut self) {

@@ -9,7 +9,7 @@ use crate::backend::Failure;
 use crate::backend::redis::gate::Closure;
 use crate::backend::redis::informant::Informant;
 use crate::backend::redis::node::Node;
-use crate::backend::redis::{Site, errors};
+use crate::backend::redis::{Common, errors};
 use crate::config::Address;
 use crate::keys::SLOTS;
 
@@ -73,12 +73,12 @@ pub(super) struct Map {
 
 impl Map {
     /// The map of `ranges`, which must not be empty. It keeps the connections of this one.
-    pub fn successor(&self, site: &Arc<Site>, seeds: &[Address], ranges: Vec<Range>) -> Self {
+    pub fn successor(&self, common: &Arc<Common>, seeds: &[Address], ranges: Vec<Range>) -> Self {
         let mut map = Self { owners: vec![0; SLOTS.into()], ..Self::default() };
         let mut all = seeds.to_vec();
         for range in &ranges {
             let old = self.nodes.iter().find(|node| node.address == range.primary);
-            let place = map.place(site, &range.primary, old);
+            let place = map.place(common, &range.primary, old);
             map.nodes[place].replicas.lock().announced = range.replicas.len() as u32;
             range.slots.clone().for_each(|slot| map.owners[usize::from(slot)] = place as u16);
             all.extend(range.replicas.iter().chain([&range.primary]).cloned());
@@ -91,9 +91,14 @@ impl Map {
     }
 
     /// The place of the node at `address`, which is added if it is new.
-    pub fn place(&mut self, site: &Arc<Site>, address: &Address, old: Option<&Arc<Node>>) -> usize {
+    pub fn place(
+        &mut self,
+        common: &Arc<Common>,
+        address: &Address,
+        old: Option<&Arc<Node>>,
+    ) -> usize {
         self.nodes.iter().position(|node| node.address == *address).unwrap_or_else(|| {
-            let new = || Node::new(site, address.clone()).into();
+            let new = || Node::new(common, address.clone()).into();
             self.nodes.push(old.map_or_else(new, Arc::clone));
             self.nodes.len() - 1
         })

@@ -14,7 +14,7 @@ use parking_lot::RwLock;
 use tokio::time::Instant;
 
 use self::map::Map;
-use super::Site;
+use super::Common;
 use super::exchange::{Exchange, Outcome};
 use super::informant::{Informant, Lookups};
 use super::node::Node;
@@ -24,7 +24,7 @@ use crate::config::Address;
 const MAX_REDIRECTIONS: usize = 4;
 
 pub(super) struct Cluster {
-    site: Arc<Site>,
+    common: Arc<Common>,
     seeds: Vec<Address>,
     map: RwLock<Map>,
     lookups: Lookups,
@@ -48,30 +48,30 @@ fn add(legs: &mut Vec<Leg>, node: &Arc<Node>, asking: bool, place: usize) {
 
 impl Cluster {
     pub async fn connect(
-        site: &Arc<Site>,
+        common: &Arc<Common>,
         seeds: &[Address],
         deadline: Instant,
     ) -> Result<Self, Failure> {
-        if site.config.db != 0 {
+        if common.config.db != 0 {
             return Err(Failure::new(Fate::Refused, "a cluster has only database 0"));
         }
         let informants = Informant::list(seeds, &[]);
-        let cluster = Self::new(site, seeds, Map::default());
+        let cluster = Self::new(common, seeds, Map::default());
         cluster.map.write().informants = informants.clone();
         cluster.look_up(&informants, deadline).await?;
         Ok(cluster)
     }
 
-    fn new(site: &Arc<Site>, seeds: &[Address], map: Map) -> Self {
+    fn new(common: &Arc<Common>, seeds: &[Address], map: Map) -> Self {
         let (lookups, turn) = Default::default();
-        Self { site: site.clone(), seeds: seeds.to_vec(), map: map.into(), lookups, turn }
+        Self { common: common.clone(), seeds: seeds.to_vec(), map: map.into(), lookups, turn }
     }
 
-    pub fn sibling(&self, site: &Arc<Site>) -> Self {
+    pub fn sibling(&self, common: &Arc<Common>) -> Self {
         let (map, mut base) = (self.map.read(), Map::default());
-        base.nodes = map.nodes.iter().map(|node| node.sibling(site).into()).collect();
+        base.nodes = map.nodes.iter().map(|node| node.sibling(common).into()).collect();
         base.inherited = map.inherited.clone();
-        Self::new(site, &self.seeds, base.successor(site, &self.seeds, map.ranges.clone()))
+        Self::new(common, &self.seeds, base.successor(common, &self.seeds, map.ranges.clone()))
     }
 
     /// The listed nodes, some perhaps twice, and which of them are primaries.
@@ -163,7 +163,7 @@ impl Cluster {
         let (host, port) = failure.reason.split(' ').nth(2)?.rsplit_once(':')?;
         let address = map::address(host, port.parse().ok()?, &from.address);
         let (mut map, asking) = (self.map.write(), &*failure.code == "ASK");
-        let place = map.place(&self.site, &address, None);
+        let place = map.place(&self.common, &address, None);
         if !asking {
             map.assign(slot, place);
         }

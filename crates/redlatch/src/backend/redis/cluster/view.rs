@@ -13,7 +13,7 @@ use crate::backend::redis::exchange::Surroundings;
 use crate::backend::redis::gate::Closure;
 use crate::backend::redis::informant::Informant;
 use crate::backend::redis::node::{Anchors, Node};
-use crate::backend::redis::poll::{Vote, gather, poll, summary};
+use crate::backend::redis::poll::{Opinion, gather, poll, summary};
 use crate::backend::redis::session::Session;
 use crate::backend::{Failure, Fate};
 
@@ -44,7 +44,7 @@ impl Cluster {
         informants: &[Arc<Informant>],
         deadline: Instant,
     ) -> Result<(), Failure> {
-        let (failovers, mut questions) = (self.site.failovers(), Vec::new());
+        let (failovers, mut questions) = (self.common.failovers(), Vec::new());
         for informant in informants {
             questions.push(async move { (informant, self.ranges(informant, deadline).await) });
         }
@@ -82,11 +82,11 @@ impl Cluster {
     ) -> Result<T, Failure> {
         let mut question = redis::pipe();
         question.cmd("CLUSTER").arg(subcommand);
-        informant.ask(&self.site, &self.site.config.login, &question, deadline).await
+        informant.ask(&self.common, &self.common.config.login, &question, deadline).await
     }
 
     async fn adopt(&self, ranges: Vec<Range>, deadline: Instant) {
-        let new = self.map.read().successor(&self.site, &self.seeds, ranges);
+        let new = self.map.read().successor(&self.common, &self.seeds, ranges);
         let mut has_failed_over = false;
         let losses = self.map.read().losses(&new);
         for (node, slots) in losses {
@@ -103,14 +103,14 @@ impl Cluster {
         drop(map);
         drop(old);
         if has_failed_over {
-            self.site.report_failover();
+            self.common.report_failover();
         }
     }
 
     /// Makes slots that leave a node take its grace period along: their new node forgot nothing,
     /// and would grant what this one lost.
     pub(super) async fn bequeath(&self, node: &Node, slots: Vec<u16>, deadline: Instant) {
-        if self.site.config.grace.is_zero() {
+        if self.common.config.grace.is_zero() {
             return;
         }
         let Ok(session) = node.session(deadline).await else { return };
@@ -144,7 +144,7 @@ impl Surroundings for Cluster {
             for primary in &primaries {
                 votes.push(async move {
                     let answer = self.ask::<(String,)>(primary, "NODES", deadline).await;
-                    answer.map_or(Vote::Abstain, |(nodes,)| vote(&nodes, id))
+                    answer.map_or(Opinion::Abstain, |(nodes,)| vote(&nodes, id))
                 });
             }
             poll(votes, primaries.len(), "cluster's primaries").await
@@ -161,17 +161,17 @@ impl Surroundings for Cluster {
 }
 
 /// Reads the text of CLUSTER NODES: id, address, flags, five more fields, then the slots.
-fn vote(nodes: &str, id: &str) -> Vote {
+fn vote(nodes: &str, id: &str) -> Opinion {
     let mut lines = nodes.lines().map(|line| line.split(' ').collect::<Vec<_>>());
     let Some(fields) = lines.find(|fields| fields.len() >= 8 && fields[0] == id) else {
-        return Vote::Abstain;
+        return Opinion::Abstain;
     };
     let has = |flag| fields[2].split(',').any(|it| it == flag);
     if !has("master") || has("fail") || fields.len() == 8 {
-        Vote::Veto
+        Opinion::Veto
     } else if has("fail?") {
-        Vote::Abstain
+        Opinion::Abstain
     } else {
-        Vote::For
+        Opinion::For
     }
 }

@@ -14,18 +14,18 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::report::Report;
-use super::Site;
+use super::Common;
 use super::connection::Task;
 use super::exchange::Surroundings;
 use super::informant::{Informant, Lookups};
 use super::node::Node;
-use super::poll::{Vote, gather, poll, summary};
+use super::poll::{Opinion, gather, poll, summary};
 use super::session::Session;
 use crate::backend::Failure;
 use crate::config::Address;
 
 pub(super) struct Sentinel {
-    site: Arc<Site>,
+    common: Arc<Common>,
     service: String,
     /// The URL's sentinels, which outlast any that were discovered.
     seeds: Vec<Address>,
@@ -42,25 +42,25 @@ struct View {
 impl Sentinel {
     /// Learns which server is the primary, without contacting it.
     pub async fn find(
-        site: &Arc<Site>,
+        common: &Arc<Common>,
         seeds: &[Address],
         service: &str,
         deadline: Instant,
     ) -> Result<Self, Failure> {
         // Replaced by the lookup.
-        let unknown = Node::new(site, Address::Unix("".into()));
-        let sentinel = Self::new(site, seeds, service, seeds, unknown);
+        let unknown = Node::new(common, Address::Unix("".into()));
+        let sentinel = Self::new(common, seeds, service, seeds, unknown);
         sentinel.look_up(deadline).await?;
         Ok(sentinel)
     }
 
     pub async fn connect(
-        site: &Arc<Site>,
+        common: &Arc<Common>,
         seeds: &[Address],
         service: &str,
         deadline: Instant,
     ) -> Result<Self, Failure> {
-        let sentinel = Self::find(site, seeds, service, deadline).await?;
+        let sentinel = Self::find(common, seeds, service, deadline).await?;
         let primary = sentinel.primary();
         primary.session(deadline).await.map_err(|failure| {
             // During a failover the answer soon changes.
@@ -72,7 +72,7 @@ impl Sentinel {
     }
 
     fn new(
-        site: &Arc<Site>,
+        common: &Arc<Common>,
         seeds: &[Address],
         service: &str,
         all: &[Address],
@@ -80,7 +80,7 @@ impl Sentinel {
     ) -> Self {
         let view = View { sentinels: Informant::list(all, &[]), primary: primary.into() };
         Self {
-            site: site.clone(),
+            common: common.clone(),
             service: service.to_owned(),
             seeds: seeds.to_vec(),
             view: view.into(),
@@ -89,10 +89,10 @@ impl Sentinel {
         }
     }
 
-    pub fn sibling(&self, site: &Arc<Site>) -> Self {
+    pub fn sibling(&self, common: &Arc<Common>) -> Self {
         let view = self.view.lock();
         let all: Vec<_> = view.sentinels.iter().map(|it| it.address.clone()).collect();
-        Self::new(site, &self.seeds, &self.service, &all, view.primary.sibling(site))
+        Self::new(common, &self.seeds, &self.service, &all, view.primary.sibling(common))
     }
 
     pub fn primary(&self) -> Arc<Node> {
@@ -111,7 +111,7 @@ impl Sentinel {
     }
 
     async fn look_up(&self, deadline: Instant) -> Result<(), Failure> {
-        let failovers = self.site.failovers();
+        let failovers = self.common.failovers();
         let mut sentinels = self.view.lock().sentinels.clone();
         self.watch(&sentinels);
         let mut newest = self.newest(&sentinels, deadline).await;
@@ -129,7 +129,7 @@ impl Sentinel {
         let mut view = self.view.lock();
         view.sentinels = sentinels;
         let moved = view.primary.address != report.primary;
-        let new = moved.then(|| Node::new(&self.site, report.primary.clone()).into());
+        let new = moved.then(|| Node::new(&self.common, report.primary.clone()).into());
         let old = new.map(|new| std::mem::replace(&mut view.primary, new));
         // One at least: a replica may join and be promoted while this client is idle.
         view.primary.replicas.lock().announced = report.number("num-slaves").max(1);
@@ -137,7 +137,7 @@ impl Sentinel {
         drop(view);
         if old.is_some_and(|old| matches!(old.address, Address::Tcp { .. })) {
             tracing::info!(primary = %report.primary, "the sentinels name a new primary");
-            self.site.report_failover();
+            self.common.report_failover();
         }
         Ok(())
     }
@@ -175,7 +175,7 @@ impl Surroundings for Sentinel {
         let sentinels = self.view.lock().sentinels.clone();
         let vote = |sentinel: Arc<Informant>| async move {
             let report = self.report(&sentinel, deadline).await;
-            report.map_or(Vote::Abstain, |report| report.vote(&node.address))
+            report.map_or(Opinion::Abstain, |report| report.vote(&node.address))
         };
         let electorate = sentinels.len();
         Box::pin(poll(sentinels.into_iter().map(vote).collect(), electorate, "sentinels"))

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::Sentinel;
 use crate::backend::redis::informant::Informant;
-use crate::backend::redis::poll::Vote;
+use crate::backend::redis::poll::Opinion;
 use crate::backend::{Failure, Fate};
 use crate::config::Address;
 
@@ -22,15 +22,15 @@ impl Report {
         self.fields.get(name).and_then(|value| value.parse().ok()).unwrap_or_default()
     }
 
-    pub fn vote(&self, node: &Address) -> Vote {
+    pub fn vote(&self, node: &Address) -> Opinion {
         let has =
             |flag| self.fields.get("flags").is_some_and(|it| it.split(',').any(|it| it == flag));
         if self.primary != *node || has("o_down") || has("failover_in_progress") {
-            Vote::Veto
+            Opinion::Veto
         } else if has("s_down") {
-            Vote::Abstain
+            Opinion::Abstain
         } else {
-            Vote::For
+            Opinion::For
         }
     }
 }
@@ -45,8 +45,8 @@ impl Sentinel {
         // The first already gives the new address while a failover is finishing.
         questions.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service);
         questions.cmd("SENTINEL").arg("MASTER").arg(&self.service);
-        let login = &self.site.config.sentinel_login;
-        let answer = sentinel.ask(&self.site, login, &questions, deadline).await;
+        let login = &self.common.config.sentinel_login;
+        let answer = sentinel.ask(&self.common, login, &questions, deadline).await;
         let ((host, port), fields) = answer.map_err(|failure| {
             let cure = match &*failure.code {
                 "NOAUTH" | "WRONGPASS" => "sentinels take sentinel_user and sentinel_password",
@@ -66,8 +66,8 @@ impl Sentinel {
     ) -> Result<Vec<Address>, Failure> {
         let mut question = redis::pipe();
         question.cmd("SENTINEL").arg("SENTINELS").arg(&self.service);
-        let login = &self.site.config.sentinel_login;
-        let (peers,): (Vec<Fields>,) = source.ask(&self.site, login, &question, deadline).await?;
+        let login = &self.common.config.sentinel_login;
+        let (peers,): (Vec<Fields>,) = source.ask(&self.common, login, &question, deadline).await?;
         let peers = peers.into_iter().filter_map(|mut peer| {
             Some(Address::Tcp { host: peer.remove("ip")?, port: peer.get("port")?.parse().ok()? })
         });
