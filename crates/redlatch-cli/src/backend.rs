@@ -1,11 +1,12 @@
 //! Chooses the backend and finds its password. No message from here quotes either.
 
 use std::fs::{DirBuilder, File};
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use etcetera::base_strategy::{BaseStrategy, Xdg};
+use redlatch::internal::is_memory;
 use redlatch::{Client, Config};
 
 use crate::exit::{Exit, Outcome, UNAVAILABLE};
@@ -16,6 +17,7 @@ const CHOICES: &str = "no backend is chosen; give one of these:
   --local                   no server: a file shared by your processes on this machine
   --url local:PATH          the same, in a file of your choice";
 
+const NOT_TEXT: &str = "it is not UTF-8 text; if it is UTF-16, save it as UTF-8";
 const LONGEST_PASSWORD_FILE: u64 = 16 * 1024;
 
 #[derive(clap::Args)]
@@ -35,8 +37,15 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// For a command that is of use only if other processes see what it does, or it sees them.
     pub async fn connect(&self) -> Outcome<Client> {
-        Ok(Client::connect(self.config()?).await?)
+        let config = self.config()?;
+        if is_memory(&config) {
+            return Err(Exit::usage(
+                "memory: ends with this command, and no other process shares it; use --local",
+            ));
+        }
+        Ok(Client::connect(config).await?)
     }
 
     pub fn is_chosen(&self) -> bool {
@@ -84,14 +93,17 @@ fn read_password(path: &Path) -> Result<String, String> {
     let mut text = String::new();
     let length = File::open(path)
         .and_then(|file| file.take(LONGEST_PASSWORD_FILE + 1).read_to_string(&mut text))
-        .map_err(|error| error.to_string())?;
+        .map_err(|error| match error.kind() {
+            ErrorKind::InvalidData => NOT_TEXT.into(),
+            _ => error.to_string(),
+        })?;
     let password = text.trim_start_matches('\u{feff}').trim();
     Err(if length as u64 > LONGEST_PASSWORD_FILE {
         "it is over 16 KiB long"
     } else if password.is_empty() {
         "it is empty"
     } else if password.contains('\0') {
-        "it is not UTF-8 text"
+        NOT_TEXT
     } else if password.contains(['\r', '\n']) {
         "it has several lines, and must hold the password alone"
     } else {

@@ -14,6 +14,7 @@ mod view;
 use std::process::ExitCode;
 
 use clap::Parser;
+use clap::error::ContextKind;
 
 use crate::exit::{Exit, Outcome};
 
@@ -58,6 +59,9 @@ fn parse() -> Outcome<Cli> {
         let quoted = error.context().map(|(_, value)| value.to_string());
         if quoted.into_iter().any(|text| text.contains("://")) {
             return Exit::usage("a URL is in the wrong place; give it with --url, or see --help");
+        }
+        if error.get(ContextKind::InvalidArg).is_some_and(|it| it.to_string() == "<COMMAND>...") {
+            return Exit::usage("put -- before the command, as in: redlatch run NAME -- COMMAND");
         }
         error.exit()
     })

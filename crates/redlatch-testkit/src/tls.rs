@@ -8,6 +8,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 #[derive(Debug, Clone)]
 pub struct Tls {
     pub ca: PathBuf,
+    pub ca_key: PathBuf,
     /// An authority that signed none of these certificates.
     pub unrelated_ca: PathBuf,
     pub server_cert: PathBuf,
@@ -35,6 +36,7 @@ impl Tls {
         let (client_cert, client_key) = leaf("client");
         Self {
             ca: write("ca.crt", ca.pem()),
+            ca_key: write("ca.key", ca.key().serialize_pem()),
             unrelated_ca: write("unrelated-ca.crt", authority("Unrelated CA").pem()),
             server_cert,
             server_key,

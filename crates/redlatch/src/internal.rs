@@ -8,6 +8,7 @@ pub use crate::blocking::pending::{Pending, begin_acquire, begin_acquire_all, be
 use crate::config::Target;
 pub use crate::config::duration::parse_duration;
 pub use crate::error::printable;
+use crate::ledger::Ledger;
 use crate::lock::Mode;
 use crate::{Config, Error, Lock, Loss, Result, State, blocking, keys};
 
@@ -24,6 +25,15 @@ pub fn local_path(config: &Config) -> Option<&Path> {
 /// Whether this is `memory:`, which no other process shares.
 pub fn is_memory(config: &Config) -> bool {
     config.target == Target::Memory
+}
+
+/// How far below zero `account` may go.
+///
+/// # Errors
+///
+/// As for [`Ledger::balance`], but a missing account has 0.
+pub async fn overdraft(ledger: &Ledger, account: &[u8]) -> Result<i64> {
+    ledger.overdraft(account).await
 }
 
 /// Promises that every child of this process runs another program before it does anything else, so

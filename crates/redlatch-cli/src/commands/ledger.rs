@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use redlatch::MAX_AMOUNT;
-use redlatch::internal::printable;
+use redlatch::internal::{self, printable};
 use redlatch::ledger::{self, Account, Entry, Leg, Posting};
 use serde_json::{Value, json};
 
@@ -32,9 +32,9 @@ enum Action {
         /// The opening balance, in minor units such as cents [default: 0]
         #[arg(long, value_name = "N", value_parser = integer)]
         balance: Option<i64>,
-        /// How far below zero it may go: a number, or "unlimited"
-        #[arg(long, value_name = "N", default_value_t = 0, value_parser = overdraft)]
-        overdraft: i64,
+        /// How far below zero it may go: a number, or "unlimited" [default: 0]
+        #[arg(long, value_name = "N", value_parser = overdraft)]
+        overdraft: Option<i64>,
     },
     /// Move an amount, and print the number of its journal entry
     #[command(allow_negative_numbers = true)]
@@ -124,17 +124,20 @@ async fn open(
     ledger: &ledger::Ledger,
     name: &[u8],
     balance: Option<i64>,
-    overdraft: i64,
+    overdraft: Option<i64>,
     format: Format,
 ) -> Outcome {
-    let account = Account::new(name).balance(balance.unwrap_or(0)).overdraft(overdraft);
+    let account =
+        Account::new(name).balance(balance.unwrap_or(0)).overdraft(overdraft.unwrap_or(0));
     if ledger.open(account).await? {
         return format.show("opened", json!({ "opened": true, "balance": balance.unwrap_or(0) }));
     }
-    let has = ledger.balance(name).await?;
-    let text = format!("the account exists already, with {has}, and is left as it is");
-    let value = json!({ "opened": false, "balance": has });
-    match balance.is_none_or(|balance| balance == has) {
+    let (has, may_owe) = (ledger.balance(name).await?, internal::overdraft(ledger, name).await?);
+    let text = format!(
+        "the account exists already, with {has} and an overdraft of {may_owe}, and is left as it is"
+    );
+    let value = json!({ "opened": false, "balance": has, "overdraft": may_owe });
+    match balance.is_none_or(|it| it == has) && overdraft.is_none_or(|it| it == may_owe) {
         true => format.show(text, value),
         false => format.refuse(text, value),
     }

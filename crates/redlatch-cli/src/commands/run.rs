@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -153,7 +154,14 @@ impl Run {
     fn cannot_run(&self, error: &io::Error) -> Exit {
         let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
         let program = printable(self.command[0].as_bytes());
-        Exit::Failure(status, format!("cannot run \"{program}\": {error}"))
+        let is_there = program.contains('/') && Path::new(&self.command[0]).exists();
+        let why = match status {
+            NOT_FOUND if is_there => {
+                "its interpreter is missing, or its #! line ends in CRLF".into()
+            }
+            _ => error.to_string(),
+        };
+        Exit::Failure(status, format!("cannot run \"{program}\": {why}"))
     }
 
     fn out_of_time(&self, leases: &[Lease], granted: Instant, schedule: Schedule) -> Exit {

@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 use redlatch::internal::{parse_duration, printable};
 use redlatch::sale::{self, Ending, Event, Order, Terms};
 use serde_json::json;
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
 use crate::backend::Backend;
 use crate::books::{Format, Range, bytes, count, timestamp};
@@ -86,16 +88,18 @@ struct Offer {
     /// Return a reservation to stock unless it is confirmed within this time
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     hold: Option<Duration>,
-    /// Take no order before this time, such as 2027-03-01T09:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = utc_time)]
+    /// Take no order before this time, such as 2027-03-01T09:00:00Z or 2027-03-01T17:00:00+08:00
+    #[arg(long, value_name = "TIME", value_parser = zoned_time)]
     opens: Option<SystemTime>,
     /// Take no order from this time on
-    #[arg(long, value_name = "TIME", value_parser = utc_time)]
+    #[arg(long, value_name = "TIME", value_parser = zoned_time)]
     closes: Option<SystemTime>,
 }
 
-fn utc_time(text: &str) -> Result<SystemTime, &'static str> {
-    humantime::parse_rfc3339(text.trim()).map_err(|_| "write it in UTC, as in 2027-03-01T09:00:00Z")
+fn zoned_time(text: &str) -> Result<SystemTime, &'static str> {
+    OffsetDateTime::parse(text.trim(), &Rfc3339).map(SystemTime::from).map_err(
+        |_| "write it with its zone, as in 2027-03-01T09:00:00Z or 2027-03-01T17:00:00+08:00",
+    )
 }
 
 impl Sale {

@@ -45,8 +45,8 @@ fn a_sale_runs_from_creation_to_deletion() {
 #[test]
 fn a_sale_that_has_not_opened_says_when_it_does() {
     let site = local();
-    site.redlatch("sale create s --stock 1 --opens 2999-01-01").exits(2).says("in UTC");
-    site.redlatch("sale create s --stock 1 --opens 2999-01-01T09:00:00Z").output();
+    site.redlatch("sale create s --stock 1 --opens 2999-01-01").exits(2).says("with its zone");
+    site.redlatch("sale create s --stock 1 --opens 2999-01-01T17:00:00+08:00").output();
     site.redlatch("sale reserve s --buyer ann").exits(1).says("opens at 2999-01-01T09:00:00");
 }
 
@@ -69,6 +69,15 @@ fn a_ledger_moves_money_once_per_id_and_names_what_it_refuses() {
     let entry = site.redlatch("ledger journal l --after 3 --count 1 --json").json();
     assert_eq!(entry["legs"][0], json!({ "account": "ann", "amount": -30 }));
     assert_eq!(site.redlatch("ledger verify l").output(), "ok: 3 balances agree with 5 entries\n");
+}
+
+#[test]
+fn opening_an_account_again_fails_if_it_asks_for_another_overdraft() {
+    let site = local();
+    site.redlatch("ledger open l a --overdraft 500").output();
+    site.redlatch("ledger open l a --overdraft 500").exits(0);
+    site.redlatch("ledger open l a").exits(0);
+    site.redlatch("ledger open l a --overdraft 0").exits(1).says("an overdraft of 500");
 }
 
 #[test]

@@ -15,6 +15,7 @@ fn with_no_backend_the_choices_are_shown() {
     let site = Site::new("");
     site.redlatch("run a -- touch ran").exits(2).says("--url").says("REDLATCH_URL").says("--local");
     site.redlatch("--local run --url memory: a -- touch ran").exits(2).says("not both");
+    site.redlatch("run --url memory: a -- touch ran").exits(2).says("no other process");
     site.redlatch("--url http://127.0.0.1 run a -- touch ran").exits(2).says("redis://");
     assert!(!site.has("ran"));
 }

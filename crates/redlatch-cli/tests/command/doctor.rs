@@ -158,7 +158,9 @@ fn a_sentinel_a_replica_that_is_cut_off_and_a_cluster_that_is_down_are_found() {
     let copy = &sentinels.servers[1 - sentinels.primary_index()];
     send(copy, "CONFIG SET masterauth wrong");
     send(copy, "CLIENT KILL TYPE master");
-    assert!(examine(&sentinels.url(), "").fix("role").contains("REPLICAOF"));
+    assert!(examine(&sentinels.url(), "").fix("role").contains("INFO replication"));
+    sentinels.sentinels.iter().for_each(|it| send(it, "ACL SETUSER default -sentinel +sentinel|get-master-addr-by-name +sentinel|master +sentinel|sentinels"));
+    assert_eq!(examine(&sentinels.url(), "").at("unknown"), ["replicas"]);
 
     let cluster = Cluster::start(3, 0);
     send(&cluster.nodes[cluster.owner(0)], "CLUSTER DELSLOTS 0");
@@ -190,6 +192,7 @@ fn every_node_of_each_deployment_is_examined() {
     for url in [cluster.url(), cluster.nodes[0].url()] {
         let report = examine(&url, "");
         assert_eq!((report.servers(), report.failures()), (3, vec!["eviction"]));
+        assert!(report.fix("replicas").contains("--cluster add-node"));
     }
     let sentinels = Sentinels::start();
     let report = examine(&sentinels.url(), "");
@@ -197,6 +200,8 @@ fn every_node_of_each_deployment_is_examined() {
 
     let servers = [(); 3].map(|()| Server::start());
     let url = format!("redlock://{}", servers.each_ref().map(Server::address).join(","));
+    assert!(examine(&url, "").at("ok").contains(&"majority"));
+    assert!(examine(url.rsplit_once(',').unwrap().0, "").at("warning").contains(&"majority"));
     servers[0].kill();
     assert_eq!(examine(&url, "").failures(), [""; 0]);
     servers[1].kill();

@@ -107,7 +107,16 @@ fn bad_input_exits_2_and_changes_nothing() {
     ] {
         site.shell(&format!("redlatch run {options} -- touch ran")).exits(2).says(cause);
     }
-    site.redlatch("run a touch ran").exits(2).says("-- <COMMAND>");
+    site.redlatch("run a touch ran").exits(2).says("put -- before the command");
     assert!(!site.has("ran"));
     assert_eq!(server.query::<u32>(&["DBSIZE"]), 0);
+}
+
+#[test]
+fn a_script_saved_on_windows_is_told_from_one_that_is_missing() {
+    let (_server, site) = served();
+    site.write("job.sh", "#!/bin/sh\r\ntouch ran\r\n");
+    assert!(site.command("chmod").args(["+x", "job.sh"]).status().unwrap().success());
+    site.redlatch("run a -- ./job.sh").exits(127).says("CRLF");
+    site.redlatch("run a -- ./absent.sh").exits(127).says("No such file");
 }

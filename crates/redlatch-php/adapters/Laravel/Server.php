@@ -50,9 +50,14 @@ final class Server
                 "Redis connection [$name] has two prefixes; set the cache store's lock_prefix to the one its keys have."
             );
         }
-        $url = $store['lock_url'] ?? self::url($connection) ?? throw new InvalidArgumentException(
+        $url = ($store['lock_url'] ?? '') ?: self::url($connection) ?? throw new InvalidArgumentException(
             "Redis connection [$name] is not a single server; set the cache store's lock_url."
         );
+        if (!isset($store['lock_prefix']) && $prefix !== '' && preg_match('/[?&]prefix=/', $url) === 1) {
+            throw new InvalidArgumentException(
+                "Redis connection [$name] has a prefix already; take prefix out of lock_url, or set lock_prefix."
+            );
+        }
         return new self($url, (string) ($store['lock_prefix'] ?? $prefix));
     }
 

@@ -11,9 +11,13 @@ pub const ZEND_ATTRIBUTE_PERSISTENT: u32 = 1;
 pub const OPERAND_IS_UNUSED: u8 = 0;
 pub const OPERAND_IS_VARIABLE: u8 = 8;
 pub const ZEND_DO_FCALL: u8 = 60;
-/// `BOOL_NOT`, `JMPZ`, `JMPNZ`, `JMPZ_EX`, `JMPNZ_EX`, `BOOL` and `TYPE_CHECK`: the instructions
-/// that test their operand and free it.
-pub const TESTS: [u8; 7] = [14, 43, 44, 46, 47, 52, 123];
+/// The instructions that at most test their operand, and free it: `BOOL_NOT`, `BOOL_XOR`, the four
+/// comparisons for equality, the four conditional jumps, `BOOL`, `FREE`, `TYPE_CHECK` and
+/// `INSTANCEOF`.
+pub const TESTS: [u8; 14] = [14, 15, 16, 17, 18, 19, 43, 44, 46, 47, 52, 70, 123, 138];
+/// `JMP_SET` and `COALESCE`, for `?:` and `??`. They pass an object on to the instruction that they
+/// jump to.
+pub const RELAYS: [u8; 2] = [152, 169];
 
 unsafe extern "C" {
     pub fn zend_timeout() -> !;

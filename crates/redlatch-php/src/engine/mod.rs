@@ -87,7 +87,7 @@ pub fn attend_to_signals() -> Outcome<()> {
 /// Whether the script that called the running method throws its value away, or only tests it.
 pub fn is_result_discarded() -> bool {
     // SAFETY: a method is running, so there is a frame. A frame of PHP code points at its current
-    // instruction, and a call is never the last one.
+    // instruction, a call is never the last one, and a jump stays within its function.
     unsafe {
         let frame = &*(*ffi::ext_php_rs_executor_globals()).current_execute_data;
         let is_php = |caller: &&ExecuteData| {
@@ -100,10 +100,22 @@ pub fn is_result_discarded() -> bool {
         if call.opcode != ffi::ZEND_DO_FCALL || call.result_type == ffi::OPERAND_IS_VARIABLE {
             return false;
         }
-        let next = &*caller.opline.add(1);
-        call.result_type == ffi::OPERAND_IS_UNUSED
-            || ffi::TESTS.contains(&next.opcode)
-                && (next.op1_type, next.op1.var) == (call.result_type, call.result.var)
+        let (mut giver, mut next) = (call, caller.opline.add(1));
+        loop {
+            let taker = &*next;
+            let operands = [(taker.op1_type, taker.op1.var), (taker.op2_type, taker.op2.var)];
+            if giver.result_type == ffi::OPERAND_IS_UNUSED {
+                return true;
+            } else if !operands.contains(&(giver.result_type, giver.result.var)) {
+                return false;
+            } else if !ffi::RELAYS.contains(&taker.opcode) {
+                return ffi::TESTS.contains(&taker.opcode);
+            }
+            (giver, next) = (taker, next.byte_offset(taker.op2.jmp_offset as i32 as isize));
+            if giver.result_type == ffi::OPERAND_IS_VARIABLE {
+                return false;
+            }
+        }
     }
 }
 

@@ -123,8 +123,26 @@ macro_rules! scalars {
 
 scalars! {
     bool: Bool, c"b";
-    i64: Long, c"l";
     f64: Double, c"d";
+}
+
+impl Single for i64 {
+    const TYPE: DataType = DataType::Long;
+
+    /// Without `strict_types`, PHP's parser would take 12.50 for 12, and null or false for 0.
+    fn read(mut argument: Argument<'_>) -> Outcome<Self> {
+        let is_digits =
+            argument.value.str().is_some_and(|text| text.trim().parse::<Self>().is_ok());
+        if !argument.value.is_long() && !is_digits {
+            return Err(argument.wrong_type("must be of type int; nothing is rounded for you"));
+        }
+        // SAFETY: this format writes this type.
+        Ok(unsafe { argument.parse(c"l", 0) }?.0)
+    }
+
+    fn parse(default: &str) -> Option<Self> {
+        default.parse().ok()
+    }
 }
 
 macro_rules! counts {

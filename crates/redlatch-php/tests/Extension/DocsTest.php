@@ -14,7 +14,8 @@ final class DocsTest extends TestCase
         $this->assertNotEmpty($examples[1]);
         $given = '$url = Stage::url(); $db = new class { function save(int $fence) {} };';
         foreach ($examples[1] as $example) {
-            $this->assertSame('ran', $this->spawn("$given\n$example echo 'ran';")->output(), $example);
+            $script = "(function () use (\$client) { $given\n$example })(); echo 'ran';";
+            $this->assertSame('ran', $this->spawn($script)->output(), $example);
         }
     }
 }

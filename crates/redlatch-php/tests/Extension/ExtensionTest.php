@@ -10,6 +10,7 @@ use Error;
 use Exception;
 use Redlatch\Client;
 use Redlatch\InvalidException;
+use Redlatch\Lease;
 use Redlatch\RecoveringException;
 use Redlatch\RefusedException;
 use Redlatch\Tests\Support\Process;
@@ -73,6 +74,14 @@ final class ExtensionTest extends TestCase
         yield [$invalid, 'UTF-8', fn ($client) => Client::connect("redis://\xff")];
         yield [$invalid, 'nothing keeps', fn ($client) => $client->tryLock('x') ? 'unprotected' : 'busy'];
         yield [$invalid, 'nothing keeps', fn ($client) => $client->tryLockAll(['x']) === null];
+        yield [$invalid, 'nothing keeps', fn ($client) => null != $client->tryLock('x')];
+        yield [$invalid, 'nothing keeps', fn ($client) => $client->tryLock('x') instanceof Lease];
+        yield [$invalid, 'nothing keeps', function ($client): void {
+            $client->tryLock('x') ?? throw new Exception('busy');
+        }];
+        yield [$invalid, 'nothing keeps', function ($client): void {
+            $client->tryLock('x') ?: throw new Exception('busy');
+        }];
         yield [$invalid, 'nothing keeps', function ($client): void {
             $client->lock('x');
         }];
@@ -90,11 +99,29 @@ final class ExtensionTest extends TestCase
         $this->assertSame('"42"', $script->output());
     }
 
+    public function testAnAmountIsNeverRoundedWithoutStrictTypes(): void
+    {
+        $script = $this->spawn('
+            $ledger = $client->ledger($name);
+            $ledger->open("a", balance: 1000);
+            $ledger->open("b");
+            foreach ([12.5, "12.50", 1.15 * 100, "1e2", true, null, "7", 20] as $amount) {
+                try {
+                    $ledger->transfer("a", "b", $amount);
+                } catch (TypeError) {
+                    echo "refused ";
+                }
+            }
+            echo $ledger->balance("b");');
+        $this->assertSame(str_repeat('refused ', 6) . '27', $script->output());
+    }
+
     public function testAKeptLeaseIsNotMistakenForADiscardedOneOnceOptimised(): void
     {
         $path = Stage::script('
             function run($client, $name) {
-                $lease = $client->lock("other $name");
+                $lease = $client->tryLock("other $name") ?? throw new Exception("busy");
+                $third = $client->tryLock("third $name") ?: throw new Exception("busy");
                 if ($held = $client->tryLock($name)) {
                     return $client->status($name)->state . " " . $client->status("other $name")->state;
                 }

@@ -195,6 +195,11 @@ final class LockTest extends TestCase
         $this->assertThrows(InvalidArgumentException::class, $refused(['clusters' => ['default' => []]]), 'lock_url');
         $twice = ['options' => ['prefix' => 'a'], 'default' => ['host' => '127.0.0.1', 'prefix' => 'b']];
         $this->assertThrows(InvalidArgumentException::class, $refused($twice), 'lock_prefix');
+
+        $prefixed = ['default' => ['url' => $url, 'prefix' => 'a']];
+        $this->assertSame('a', Server::configured($prefixed, ['lock_url' => ''])->prefix);
+        $doubled = fn () => Server::configured($prefixed, ['lock_url' => Stage::url() . '&prefix=a']);
+        $this->assertThrows(InvalidArgumentException::class, $doubled, 'a prefix already');
     }
 
     private function worker(string $code): Process

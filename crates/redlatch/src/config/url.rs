@@ -43,6 +43,11 @@ impl FromStr for Config {
 
     fn from_str(url: &str) -> Result<Self> {
         let url = url.trim_start_matches('\u{feff}').trim();
+        if url.is_empty() {
+            return Err(invalid(format_args!("it is empty; it must start with {SCHEMES}")));
+        } else if url.starts_with(['"', '\'']) {
+            return Err(invalid("it is in quotes; take them off"));
+        }
         let (scheme, rest) = url.split_once(':').unwrap_or_default();
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let mut config = match scheme.to_ascii_lowercase().as_str() {
@@ -51,7 +56,7 @@ impl FromStr for Config {
             "local" => Self::local(path(rest.strip_prefix("//").unwrap_or(rest))?),
             scheme => network(scheme, rest)?,
         };
-        let mut seen = Vec::new();
+        let mut seen = Vec::from_iter((config.db != 0).then_some("db"));
         for setting in query.split('&').filter(|setting| !setting.is_empty()) {
             let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
             config = apply(config, name, value)?;
@@ -74,6 +79,14 @@ fn network(scheme: &str, rest: &str) -> Result<Config> {
         _ => return Err(invalid(format_args!("it must start with {SCHEMES}"))),
     };
     let rest = rest.strip_prefix("//").ok_or_else(|| invalid("// must follow the scheme"))?;
+    if rest.contains("://") {
+        return Err(invalid("write the scheme once, as in redlock://a:6379,b:6379,c:6379"));
+    } else if SETTINGS
+        .iter()
+        .any(|name| rest.rsplit('@').next().is_some_and(|it| it.contains(&format!("&{name}="))))
+    {
+        return Err(invalid("a ? must come before the first setting"));
+    }
     let (authority, tail) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
     let mut segments = tail.split('/').filter(|segment| !segment.is_empty());
@@ -211,6 +224,8 @@ fn optional(escaped: &str) -> Result<Option<String>> {
 fn path(escaped: &str) -> Result<PathBuf> {
     if escaped.is_empty() {
         return Err(invalid("a file's path is missing"));
+    } else if escaped.starts_with("~/") {
+        return Err(invalid("~ is not expanded in a path; write the directory out"));
     }
     Ok(OsString::from_vec(bytes(escaped)).into())
 }

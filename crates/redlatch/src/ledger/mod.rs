@@ -102,6 +102,14 @@ impl Ledger {
         }
     }
 
+    #[cfg(feature = "internal")]
+    pub(crate) async fn overdraft(&self, account: &[u8]) -> Result<i64> {
+        self.0
+            .read(lua!("ledger/overdraft", "store"), &[account])
+            .await
+            .map(|(overdraft,)| overdraft)
+    }
+
     /// Makes all of a posting's legs and its journal entry, or says why not.
     ///
     /// An id that was seen before gets its first answer, even if that was a refusal and the funds

@@ -58,6 +58,14 @@ fn an_untrusted_server_or_client_is_refused_with_the_cure() {
 }
 
 #[test]
+fn a_server_that_shows_an_authoritys_own_certificate_is_told_so() {
+    let (_dir, tls) = files();
+    let tls = Tls { server_cert: tls.ca.clone(), server_key: tls.ca_key.clone(), ..tls };
+    let server = Server::builder().tls_with(&tls).start();
+    assert_refused(&connect_error(format!("{}?{}", url(&server), tls.settings())), "CA:FALSE");
+}
+
+#[test]
 fn files_are_read_as_editors_save_them_and_wrong_ones_are_named() {
     let server = Server::builder().tls().start();
     let (tls, (_dir, copies)) = (server.tls(), files());

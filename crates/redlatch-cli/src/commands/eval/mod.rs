@@ -67,7 +67,7 @@ impl Eval {
             let text = if killed { "killed" } else { "no script is running" };
             return self.format.show(text, json!({ "killed": killed }));
         };
-        let (call, client) = (self.call(file)?, backend.connect().await?);
+        let (call, client) = (self.call(file)?, Client::connect(backend.config()?).await?);
         let (steps, result) = if self.trace {
             let trace = client.trace(call).await;
             (trace.steps, trace.result)

@@ -35,7 +35,7 @@ const CONNECTIONS: usize = 128;
 #[derive(clap::Args)]
 pub struct Exporter {
     /// The address and port to listen on. Anyone who can reach it can read the figures
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9587")]
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9587")]
     listen: SocketAddr,
 
     /// Count only the locks whose names match this glob

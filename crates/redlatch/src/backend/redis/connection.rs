@@ -57,7 +57,7 @@ impl Connection {
     ) -> Result<(Self, Vec<Value>), Failure> {
         let (stream, socket) = timeout_at(deadline, dialer.dial(address))
             .await
-            .map_err(|_| Failure::new(Fate::NotRun, "timed out connecting"))?
+            .map_err(|_| Failure::new(Fate::NotRun, dialer.silence))?
             .map_err(|error| errors::unreachable(&error))?;
         let (multiplexed, driver) = MultiplexedConnection::new_with_config(
             &RedisConnectionInfo::default().set_skip_set_lib_name(),

@@ -17,6 +17,9 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 const PLAIN_HINT: &str = "if that port speaks TLS, use the URL's TLS form, such as rediss://";
 #[cfg(feature = "tls")]
 const TLS_HINT: &str = "if it wants a client certificate, set tls_cert and tls_key";
+const SILENCE: &str = "timed out connecting";
+#[cfg(feature = "tls")]
+const TLS_SILENCE: &str = "timed out connecting; if the server is up, does that port speak TLS?";
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
@@ -25,6 +28,8 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 pub(super) struct Dialer {
     /// A likely cure when a server hangs up before its first answer.
     pub hint: &'static str,
+    /// What to say when the time is up.
+    pub silence: &'static str,
     #[cfg(feature = "tls")]
     tls: Option<super::tls::Tls>,
 }
@@ -32,8 +37,13 @@ pub(super) struct Dialer {
 impl Dialer {
     #[cfg(feature = "tls")]
     pub fn new(config: &Config) -> Result<Self> {
-        let hint = if config.tls { TLS_HINT } else { PLAIN_HINT };
-        Ok(Self { hint, tls: config.tls.then(|| super::tls::Tls::new(config)).transpose()? })
+        let (hint, silence) =
+            if config.tls { (TLS_HINT, TLS_SILENCE) } else { (PLAIN_HINT, SILENCE) };
+        Ok(Self {
+            hint,
+            silence,
+            tls: config.tls.then(|| super::tls::Tls::new(config)).transpose()?,
+        })
     }
 
     #[cfg(not(feature = "tls"))]
@@ -43,7 +53,7 @@ impl Dialer {
                 "a TLS URL needs the redlatch crate's \"tls\" feature".into(),
             ));
         }
-        Ok(Self { hint: PLAIN_HINT })
+        Ok(Self { hint: PLAIN_HINT, silence: SILENCE })
     }
 
     /// The stream, and a second handle on its socket that can be looked at without the runtime.

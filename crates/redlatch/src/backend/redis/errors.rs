@@ -39,7 +39,7 @@ pub(super) fn answered(error: &ServerError) -> Failure {
         "READONLY" | "REDIRECT" => (Fate::NotRun, " (the URL must lead to the primary)"),
         "MIGRATED" => (Fate::Unknown, ""),
         "NOAUTH" => (Fate::Refused, " (it needs a password)"),
-        "NOPERM" => (Fate::Refused, " (the ACL user lacks a right; see docs/deployment.md)"),
+        "NOPERM" => (Fate::Refused, " (the ACL user lacks a right; `redlatch doctor` says which)"),
         "OOM" => (Fate::Refused, " (free some memory or raise maxmemory)"),
         _ => (Fate::Refused, ""),
     };

@@ -25,6 +25,8 @@ const MISSED: Duration = Duration::from_secs(600);
 pub(crate) struct Servers {
     common: Arc<Common>,
     pub all: Vec<Server>,
+    /// The sentinels would not list them.
+    pub hides_replicas: bool,
 }
 
 pub(crate) struct Server {
@@ -38,7 +40,8 @@ pub(crate) struct Server {
 impl Servers {
     /// It does no I/O. The embedded engine has no servers.
     pub fn new(config: &Arc<Config>) -> Result<Self> {
-        let mut servers = Self { common: common(config, Arc::new(|_| {}))?, all: Vec::new() };
+        let common = common(config, Arc::new(|_| {}))?;
+        let mut servers = Self { common, all: Vec::new(), hides_replicas: false };
         let given = match &config.target {
             Target::Server(address) => std::slice::from_ref(address),
             Target::Redlock(addresses) => addresses,
@@ -84,7 +87,7 @@ impl Servers {
     }
 
     /// The replicas that the sentinels list, if the ACL lets them.
-    async fn replicas(&self, sentinels: &[Address], service: &str) -> Vec<(Address, bool)> {
+    async fn replicas(&mut self, sentinels: &[Address], service: &str) -> Vec<(Address, bool)> {
         type Fields = std::collections::HashMap<String, String>;
         let question = redis::pipe().cmd("SENTINEL").arg("REPLICAS").arg(service).clone();
         let (config, sentinels) = (&self.common.config, Informant::list(sentinels, &[]));
@@ -97,7 +100,10 @@ impl Servers {
                 deadline,
             )
         });
-        let replicas = join_all(lists).await.into_iter().flatten().flat_map(|(list,)| list);
+        let lists = join_all(lists).await;
+        self.hides_replicas = lists.iter().all(Result::is_err)
+            && lists.iter().any(|list| list.as_ref().is_err_and(Failure::is_forbidden));
+        let replicas = lists.into_iter().flatten().flat_map(|(list,)| list);
         let member = |mut fields: Fields| {
             let (host, port) = (fields.remove("ip")?, fields.get("port")?.parse().ok()?);
             Some((Address::Tcp { host, port }, false))

@@ -39,8 +39,13 @@ impl Tls {
         let client = match config.tls_cert.as_ref().zip(config.tls_key.as_ref()) {
             Some((cert, key)) => builder
                 .with_client_auth_cert(certificates("tls_cert", cert)?, private_key(key)?)
-                .map_err(|error| {
-                    unusable("tls_key", key, format_args!("it does not suit tls_cert ({error})"))
+                .map_err(|error| match flaw(&error) {
+                    Some(flaw) => unusable("tls_cert", cert, format_args!("it {flaw}")),
+                    None => unusable(
+                        "tls_key",
+                        key,
+                        format_args!("it does not suit tls_cert ({error})"),
+                    ),
                 })?,
             None => builder.with_no_client_auth(),
         };
@@ -56,6 +61,9 @@ impl Tls {
 /// What to do about `error`, if TLS itself refused the connection.
 pub(super) fn refusal(error: &io::Error) -> Option<String> {
     let error = error.get_ref()?.downcast_ref::<rustls::Error>()?;
+    if let Some(flaw) = flaw(error) {
+        return Some(format!("its TLS certificate {flaw}"));
+    }
     Some(match error {
         rustls::Error::InvalidCertificate(why) => format!(
             "its TLS certificate is not trusted ({why}); set tls_ca to the authority that signed \
@@ -67,6 +75,18 @@ pub(super) fn refusal(error: &io::Error) -> Option<String> {
         ),
         _ => format!("TLS failed ({error}); does that port speak TLS?"),
     })
+}
+
+/// Two faults of certificates made with OpenSSL's defaults, which rustls names only in passing.
+fn flaw(error: &rustls::Error) -> Option<&'static str> {
+    const FLAWS: [(&str, &str); 2] = [
+        (
+            "CaUsedAsEndEntity",
+            "is marked as an authority; issue one with basicConstraints=CA:FALSE",
+        ),
+        ("UnsupportedCertVersion", "is not X.509 version 3; issue one with a subjectAltName"),
+    ];
+    FLAWS.iter().find(|(name, _)| error.to_string().contains(name)).map(|(_, flaw)| *flaw)
 }
 
 fn unusable(setting: &str, path: &Path, why: impl std::fmt::Display) -> Error {

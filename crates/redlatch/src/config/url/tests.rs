@@ -67,6 +67,11 @@ fn a_malformed_url_is_told_what_is_wrong() {
         ("redis+sentinel://h", "service's name"),
         ("redlock://a,b,A:6379", "listed twice"),
         ("local:", "path is missing"),
+        ("local:~/locks.db", "not expanded"),
+        ("\"redis://h\"", "in quotes"),
+        ("redis://h:1&grace=0", "a ? must come"),
+        ("redlock://a,redis://b", "scheme once"),
+        ("redis://h/1?db=2", "db is set twice"),
     ] {
         let message = parse(url).unwrap_err().to_string();
         assert!(message.contains(hint), "{url}: {message}");

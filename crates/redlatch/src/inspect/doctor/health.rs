@@ -50,7 +50,7 @@ impl Patient<'_> {
         } else if is_replica && self.info.field("master_link_status") != "up" {
             found("a replica that is cut off from its primary").warns(
                 "Writes are slower, and a failover to it loses the latest ones.",
-                "see INFO replication and its log, then REPLICAOF HOST PORT",
+                "see its INFO replication and its log",
             )
         } else if self.is_cluster_down().await {
             found("it says that the cluster is down")
@@ -122,7 +122,12 @@ impl Patient<'_> {
         let required = self.setting("min-replicas-to-write").await.unwrap_or(0u32);
         let fails_over = matches!(self.config.target, Target::Sentinel { .. })
             || self.info.field("cluster_enabled") == "1";
-        let attach = "start a replica, and send it REPLICAOF HOST PORT";
+        let attach = match self.info.field("cluster_enabled") {
+            "1" => {
+                "start a node, then redis-cli --cluster add-node NEW:PORT HOST:PORT --cluster-slave"
+            }
+            _ => "start a replica, and send it REPLICAOF HOST PORT",
+        };
         if self.config.replicas.is_some_and(|wanted| wanted > prompt) {
             let fix = format!("{attach}; or set replicas={prompt} in the URL");
             finding.fails("The URL's replicas= asks for more, so no grant counts.", fix)

@@ -93,6 +93,14 @@ pub async fn examine(config: Config, foreign: Option<&[u8]>) -> Result<Vec<Findi
     };
     findings.push(client(refusal));
     findings.push(settings::grace(&config));
+    findings.extend(settings::majority(&config));
+    if servers.hides_replicas {
+        findings.push(Finding::ok("replicas", "the sentinels forbid listing them").but(
+            Level::Unknown,
+            "They were not examined. Locks do not need this right.",
+            "on each sentinel, ACL SETUSER USER +sentinel|replicas",
+        ));
+    }
     findings.extend(health::clock_spread(&config, &offsets));
     if findings.iter().any(|it| it.check == "reach" && it.level == Level::Ok) {
         findings.push(locks::expiry(survey).await);

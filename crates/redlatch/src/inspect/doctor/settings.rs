@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::{Finding, Level, Patient};
 use crate::Config;
-use crate::config::Address;
+use crate::config::{Address, Target};
 
 impl Patient<'_> {
     pub(super) fn transport(&self) -> Finding {
@@ -100,4 +100,16 @@ pub(super) fn grace(config: &Config) -> Finding {
         );
     }
     Finding::ok("grace", format!("{:?}", config.grace))
+}
+
+pub(super) fn majority(config: &Config) -> Option<Finding> {
+    let Target::Redlock(servers) = &config.target else { return None };
+    let (count, spare) = (servers.len(), (servers.len() - 1) / 2);
+    let finding = Finding::ok("majority", format!("{spare} of the {count} servers may fail"));
+    let fix = "list an odd number of servers, three or more";
+    Some(match count {
+        ..3 => finding.warns("Locks are unavailable while any server is.", fix),
+        _ if count % 2 == 0 => finding.warns("One server fewer would bear as many failures.", fix),
+        _ => finding,
+    })
 }
