@@ -4,7 +4,8 @@
 --
 -- KEYS   the server's record, then the lock's five keys
 -- ARGV   the gate, what channels start with, then per member: its token, its count of edits, what
---        to do ('extend', 'resume', 'upgrade', 'downgrade'), and a TTL in ms for the first two
+--        to do ('extend', 'resume', 'upgrade', 'downgrade'), and a TTL in ms, which only 'extend' may
+--        shorten it to
 -- Reply  false, then each member's number and its answer:
 --        { 'edited', the holder's text, ms left }
 --        { 'stale', the count of edits }

@@ -50,9 +50,11 @@ end
 local reply = { { 'held' } }
 for i, h in ipairs(members) do
   local own = lock.find(h.token)
-  if own and own.edits >= h.edits then
+  local is_current = own and own.edits >= h.edits
+  -- A Redlock server that missed an upgrade still admits readers, so it must not vouch for a writer.
+  if is_current and (own.mode == 'x' or h.mode ~= 'x') then
     lock.prolong(own, h.ttl)
-  elseif not reclaim(h, own) then
+  elseif is_current or not reclaim(h, own) then
     reply[#reply + 1] = i
     reply[#reply + 1] = { 'gone' }
   end

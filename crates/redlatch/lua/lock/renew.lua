@@ -8,7 +8,7 @@ local call, byte, match, sub = redis.call, string.byte, string.match, string.sub
 local keys, args = KEYS, ARGV
 local values = call('MGET', unpack(keys))
 local reply = { { 'held' } }
-local EDITS, ZERO = '^rl1:(%x+):..(%d+):', byte('0')
+local EDITS, ZERO = '^rl1:(%x+):(.).(%d+):', byte('0')
 
 for i = 1, #keys do
   local value, head, ttl = values[i] or '', args[2 * i - 1], args[2 * i]
@@ -16,10 +16,10 @@ for i = 1, #keys do
     -- With no edits it never had a longer TTL than this one.
     call('PEXPIRE', keys[i], ttl)
   else
-    local token, edits = match(value, EDITS)
-    local own_token, own_edits = match(head, EDITS)
+    local token, mode, edits = match(value, EDITS)
+    local own_token, own_mode, own_edits = match(head, EDITS)
     -- Fewer edits than the client made mean that the server went back to an earlier state.
-    if token == own_token and tonumber(edits) >= tonumber(own_edits) then
+    if token == own_token and tonumber(edits) >= tonumber(own_edits) and (mode == 'x' or own_mode ~= 'x') then
       require('holder').prolong(keys[i], ttl)
     else
       reply[#reply + 1] = i

@@ -61,6 +61,12 @@ impl Deadline {
         self.until.min(self.cap)
     }
 
+    /// What a server must grant now to keep the lease to its end, with the margin added again.
+    pub fn millis_to_cover(&self) -> u64 {
+        let left = self.end().left();
+        (left + left / 50).as_millis() as u64 + 3
+    }
+
     pub fn is_capped(&self) -> bool {
         self.cap <= self.until
     }

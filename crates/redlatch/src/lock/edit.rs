@@ -95,13 +95,19 @@ pub(super) async fn upgrade(core: &Core, grant: &Arc<Grant>) -> Result<()> {
         return Ok(());
     }
     let upgraded = async {
-        let fence = send(core, grant, Action::Upgrade, 0).await?.fence;
-        if core.lane.single().is_none() {
+        // Under Redlock the servers that agree need not be those that the deadline rests on.
+        let is_redlock = core.lane.single().is_none();
+        let millis = if is_redlock { grant.state.lock().deadline.millis_to_cover() } else { 0 };
+        let Proof { until, fence, .. } = send(core, grant, Action::Upgrade, millis).await?;
+        if is_redlock {
             let until = Moment::now() + core.config.timeout;
             let sealed = persist(until, || redlock::seal(core, grant, fence)).await;
             sealed.map_err(|failure| core.lane.error(failure))?;
         }
-        change(core, grant, |state, _| (state.mode, state.fence) = (Mode::Exclusive, fence))
+        change(core, grant, |state, _| {
+            (state.mode, state.fence) = (Mode::Exclusive, fence);
+            state.deadline.shorten(if is_redlock { until } else { Moment::NEVER });
+        })
     };
     let result = upgraded.await;
     if core.lane.single().is_none()
@@ -163,7 +169,7 @@ pub(super) async fn resume(
         match (vote.map_err(|failure| core.lane.unavailable(failure))?, patience) {
             (Ok(proof), _) => {
                 let mut state = grant.state.lock();
-                state.fence = proof.fence;
+                (state.fence, state.mode) = (proof.fence, proof.mode.unwrap_or(state.mode));
                 state.deadline.shorten(proof.until);
                 drop(state);
                 // Only now: a resume that fails or is cancelled must not release the lease.

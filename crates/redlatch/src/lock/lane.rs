@@ -11,7 +11,7 @@ use futures_util::future::{join_all, select_all};
 use super::answer::Denial;
 use super::ops::Context;
 use super::record;
-use super::site::{Proof, Site, Vote};
+use super::site::{Proof, Refusal, Site, Vote};
 use crate::backend::{Backend, Batcher, Failure, Fate, Recovery, Wakes};
 use crate::config::Config;
 use crate::error::Error;
@@ -106,15 +106,19 @@ impl Lane {
     {
         let (majority, all) = (self.majority(), self.sites.len());
         let is_settled = |votes: &[Result<_, _>]| {
-            let yes = votes.iter().filter(|vote| vote.is_ok()).count();
+            let yes = agreeing(votes).count();
             yes >= majority || all - (votes.len() - yes) < majority
         };
         let (votes, failure) = self.collect(hasty, step, is_settled).await;
-        let proofs = || votes.iter().filter_map(|vote| vote.as_ref().ok());
-        if proofs().count() >= majority {
-            let until = proofs().map(|proof| proof.until).min().unwrap_or(Moment::START);
-            let fence = proofs().map(|proof| proof.fence).max().unwrap_or(Proof::BARE.fence);
-            return Ok(Ok(Proof { until, fence }));
+        let join = |one: Proof, other: Proof| Proof {
+            until: one.until.min(other.until),
+            fence: one.fence.max(other.fence),
+            ..one
+        };
+        if let Some(proof) = agreeing(&votes).reduce(join)
+            && agreeing(&votes).count() >= majority
+        {
+            return Ok(Ok(proof));
         }
         let is_no = is_settled(&votes) || (hasty && votes.len() >= majority);
         if !is_no {
@@ -199,6 +203,13 @@ impl Lane {
         }
         (answers, failure)
     }
+}
+
+/// The largest group of yeses that name one mode.
+fn agreeing(votes: &[Result<Proof, Refusal>]) -> impl Iterator<Item = Proof> {
+    let like = |mode| votes.iter().flatten().copied().filter(move |proof| proof.mode == mode);
+    let modes = votes.iter().flatten().map(|proof| proof.mode);
+    like(modes.max_by_key(|&mode| like(mode).count()).flatten())
 }
 
 fn no_majority(last: Option<Failure>) -> Failure {

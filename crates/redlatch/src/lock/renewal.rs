@@ -169,9 +169,7 @@ async fn renew(lane: &Lane, grant: &Arc<Grant>) -> Vote {
 
 /// One attempt to put back what is left of a lease that the server may have forgotten.
 pub(super) async fn restore(lane: &Lane, grant: &Arc<Grant>) -> Vote {
-    let left = grant.state.lock().deadline.end().left();
-    // The margin that the deadline lacks is added again.
-    let millis = (left + left / 50).as_millis() as u64 + 3;
+    let millis = grant.state.lock().deadline.millis_to_cover();
     let step = |site: Arc<Site>| {
         let grant = grant.clone();
         async move { site.keep(&grant, millis, site.patience).await }

@@ -22,11 +22,17 @@ pub(super) struct Proof {
     /// Until when the lease may be relied on.
     pub until: Moment,
     pub fence: Fence,
+    /// The mode of a lease that is being resumed. Only servers that agree on it make a majority.
+    pub mode: Option<Mode>,
 }
 
 impl Proof {
     /// For a step that gives no time and no fence.
-    pub const BARE: Self = Self { until: Moment::START, fence: Fence(0) };
+    pub const BARE: Self = Self { until: Moment::START, fence: Fence(0), mode: None };
+
+    pub fn new(until: Moment, fence: Fence) -> Self {
+        Self { until, fence, mode: None }
+    }
 }
 
 /// A server's no.
@@ -90,7 +96,7 @@ impl Site {
         };
         let Answer::Granted { fence, plain } = answer else { return refusal(answer) };
         grant.state.lock().traces[self.index].crowded = !plain;
-        Ok(Ok(Proof { until: trusted_until(sent, ttl.millis()), fence }))
+        Ok(Ok(Proof::new(trusted_until(sent, ttl.millis()), fence)))
     }
 
     /// A waiter's entry; `lua/include/queue.lua` describes the format.
@@ -127,15 +133,19 @@ impl Site {
 
     /// Gives the lease at least `millis`, and takes it back if the server forgot it.
     pub async fn keep(&self, grant: &Arc<Grant>, millis: u64, patience: Duration) -> Vote {
-        let (head, fence) = {
+        let (head, fence, edition) = {
             let state = grant.state.lock();
-            (grant.head(&state, self.index), state.fence)
+            (grant.head(&state, self.index), state.fence, state.edition)
         };
         let (context, flight) = (self.context.clone(), Flight::new(grant, self.index));
         let keep = ops::Keep { context, flight, head, fence, millis };
         let Answered { answer, sent } = self.batcher.send(keep, patience).await?;
         match answer {
-            Answer::Held => Ok(Ok(Proof { until: trusted_until(sent, millis), fence })),
+            Answer::Held => Ok(Ok(Proof::new(trusted_until(sent, millis), fence))),
+            // A downgrade may have overtaken it.
+            _ if grant.state.lock().edition != edition => {
+                Err(Failure::new(Fate::NotRun, "the lease was changed meanwhile"))
+            }
             answer => refusal(answer),
         }
     }
@@ -160,12 +170,15 @@ impl Site {
                     let Some(record) = Record::parse(&text) else { return refusal(Answer::Unsure) };
                     let trace = &mut state.traces[self.index];
                     trace.edits = trace.edits.max(record.head.edits);
-                    if action == Action::Resume {
-                        trace.present = true;
-                        state.mode = record.head.mode;
+                    trace.present |= action == Action::Resume;
+                    let missed_upgrade =
+                        state.mode == Mode::Exclusive && record.head.mode != state.mode;
+                    if action == Action::Extend && missed_upgrade {
+                        return Ok(Err(Refusal { denial: Denial::Gone, ticket: 0 }));
                     }
                     let until = trusted_until(sent, left.max(millis));
-                    return Ok(Ok(Proof { until, fence: record.fence }));
+                    let mode = (action == Action::Resume).then_some(record.head.mode);
+                    return Ok(Ok(Proof { until, fence: record.fence, mode }));
                 }
                 answer => return refusal(answer),
             }

@@ -243,7 +243,7 @@ impl<'a> Waiter<'a> {
         is_enough.then(|| {
             let mut state = grant.state.lock();
             (state.is_short, state.traces[0].crowded) = (true, true);
-            Proof { until: trusted_until(joined, offer.millis), fence: offer.fence }
+            Proof::new(trusted_until(joined, offer.millis), offer.fence)
         })
     }
 

@@ -18,7 +18,7 @@ const QUEUED_WITHIN: Duration = Duration::from_millis(100);
 pub(super) struct Judge {
     world: World,
     scenario: Scenario,
-    server: Arc<Server>,
+    servers: Vec<Arc<Server>>,
     holders: Mutex<Vec<(Machine, Lease)>>,
     /// For each name, the greatest fence of a valid lease so far.
     fences: Mutex<BTreeMap<Vec<u8>, (Fence, Token)>>,
@@ -57,9 +57,9 @@ fn can_share(modes: &[Mode]) -> bool {
 }
 
 impl Judge {
-    pub fn new(world: &World, scenario: Scenario, server: &Arc<Server>) -> Self {
+    pub fn new(world: &World, scenario: Scenario, servers: &[Arc<Server>]) -> Self {
         let (holders, fences, waiters) = Default::default();
-        Self { world: world.clone(), scenario, server: server.clone(), holders, fences, waiters }
+        Self { world: world.clone(), scenario, servers: servers.into(), holders, fences, waiters }
     }
 
     /// A lease that its holder has just been given, resumed or upgraded. Loss is final, so these are
@@ -82,16 +82,16 @@ impl Judge {
         }
     }
 
-    /// A server that forgets nothing must keep a lease for as long as its holder would trust it.
+    /// A majority of the servers must keep a lease, or be closed, while its holder would trust it.
     /// This sees what `holds` would see only if a rival happened to come at the right moment.
     pub fn trusts(&self, lease: &Lease) {
         // The holder's clock may be the faster one.
         let trusted = lease.remaining().mul_f64(0.992);
-        if !self.scenario.has_restarts() && !trusted.is_zero() {
-            let kept = self.server.time_left(lease);
-            if kept < Some(trusted) {
-                self.world.fail(format!("told: {} {lease:?} is kept for {kept:?}", lease.token()));
-            }
+        let open = self.servers.iter().filter(|server| !server.is_closed());
+        let kept = open.map(|server| server.time_left(lease));
+        let short: Vec<_> = kept.filter(|&kept| kept < Some(trusted)).collect();
+        if !trusted.is_zero() && short.len() > self.servers.len() / 2 {
+            self.world.fail(format!("told: {} {lease:?} is kept for {short:?}", lease.token()));
         }
     }
 

@@ -135,7 +135,7 @@ impl Run {
         let servers: Vec<_> = (0..count).map(server).collect();
         let mut run = Self {
             weather: scenario.weather(&world),
-            judge: Arc::new(Judge::new(&world, scenario, &servers[0])),
+            judge: Arc::new(Judge::new(&world, scenario, &servers)),
             servers,
             parcels: Arc::default(),
             processes: Vec::new(),

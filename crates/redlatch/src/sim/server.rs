@@ -11,7 +11,7 @@ use super::machine::Machine;
 use super::scenario::Sabotage;
 use super::world::World;
 use crate::backend::{Backend, Call, Failure, Lua, Request, Value, Wake, Wakes, local};
-use crate::{Config, Lease, keys};
+use crate::{Config, Lease, Mode, keys};
 
 /// Commands that rebuild a server's data.
 pub(super) type Snapshot = Vec<Vec<String>>;
@@ -124,14 +124,22 @@ impl Server {
         Some(redis::from_redis_value(data).unwrap())
     }
 
-    /// For how much longer it lists the lease; `None` if it does not.
+    /// Whether it is down, or has not yet been up for a whole grace period.
+    pub fn is_closed(&self) -> bool {
+        let uptime = |run: &Run| self.machine.wall_clock().as_secs() - run.started;
+        self.run.lock().as_ref().is_none_or(|run| uptime(run) <= self.config.grace.as_secs() + 1)
+    }
+
+    /// For how much longer it lists the lease, in no weaker a mode; `None` if it does not.
     pub fn time_left(&self, lease: &Lease) -> Option<Duration> {
         let source = "local text = redis.call('GET', ARGV[1]) or ''
-            if string.find(text, ARGV[3]) then return redis.call('PEXPIRETIME', ARGV[1]) end
-            return string.find(text, '^rl1:0+:') and tonumber(redis.call('ZSCORE', ARGV[2], ARGV[3]))";
+            if string.find(text, ARGV[3] .. ARGV[4]) then return redis.call('PEXPIRETIME', ARGV[1]) end
+            return ARGV[4] == '' and string.find(text, '^rl1:0+:') and tonumber(redis.call('ZSCORE', ARGV[2], ARGV[3]))";
         let (key, token) = (self.config.keys.lock(lease.name()), lease.token().to_string());
         let holders = self.config.keys.side(keys::slot(&key), "holders", lease.name());
-        let expires = self.eval(self.run.lock().as_ref()?, source, [key, holders, token.into()]);
+        let mode = if lease.mode() == Mode::Exclusive { ":x" } else { "" };
+        let words = [key, holders, token.into(), mode.into()];
+        let expires = self.eval(self.run.lock().as_ref()?, source, words);
         let expires: Option<u64> = redis::from_redis_value(expires).unwrap();
         Duration::from_millis(expires? + 1).checked_sub(self.machine.wall_clock())
     }

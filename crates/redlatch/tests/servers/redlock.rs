@@ -1,7 +1,9 @@
 //! A majority of independent servers.
 
-use redlatch::Error;
-use redlatch::blocking::Client;
+use std::time::Duration;
+
+use redlatch::blocking::{Client, Guard};
+use redlatch::{Error, Lock, Mode, Result};
 use redlatch_testkit::{Proxy, Server, eventually};
 
 use crate::support::*;
@@ -83,4 +85,66 @@ fn a_second_name_that_answers_only_later_gets_no_vote() {
     alias.heal();
     other.kill();
     assert_unavailable(&client, "job", "majority");
+}
+
+/// A lease on all three servers, after an `edit` that the last of them has missed.
+fn edited_on_two(
+    servers: &[Server; 3],
+    lock: Lock<Guard>,
+    edit: fn(&Guard) -> Result<()>,
+) -> Guard {
+    let guard = lock.renew(false).acquire().unwrap();
+    let value =
+        |server: &Server| server.query::<Option<String>>(&["GET", "job"]).unwrap_or_default();
+    let all_have = |text: &str| servers.iter().all(|server| value(server).contains(text));
+    eventually("all have the grant", || all_have(&guard.token().to_string()));
+    let before = value(&servers[2]);
+    edit(&guard).unwrap();
+    eventually("all have the edit", || all_have("1:1/"));
+    // With its count of edits, as if only the change of mode had been undone.
+    servers[2].query::<()>(&["SET", "job", &before.replace("-0:", "-1:"), "KEEPTTL"]);
+    guard
+}
+
+#[test]
+fn a_server_that_missed_an_upgrade_does_not_vouch_for_the_writer() {
+    let hour = Duration::from_secs(3600);
+    for is_by_hand in [true, false] {
+        let (servers, url) = three();
+        let client = ready(&url, "grace=100ms");
+        let guard = edited_on_two(&servers, client.lock("job").shared().ttl(hour), Guard::upgrade);
+        let guard = client.lock("job").renew(!is_by_hand).resume(guard.detach().unwrap()).unwrap();
+        assert_eq!(guard.mode(), Mode::Exclusive);
+        // A reader could now get this server and the last.
+        servers[0].query::<()>(&["DEL", "job"]);
+        if is_by_hand {
+            assert!(matches!(guard.extend(hour), Err(Error::Lost { .. })));
+        }
+        eventually("the lease is lost", || !guard.is_valid());
+    }
+}
+
+#[test]
+fn a_server_that_missed_a_downgrade_does_not_make_a_resumed_reader_a_writer() {
+    let (servers, url) = three();
+    let client = ready(&url, "grace=100ms&timeout=1s");
+    let lock = client.lock("job").ttl(Duration::from_secs(3600));
+    let token = edited_on_two(&servers, lock, Guard::downgrade).detach().unwrap();
+    servers[0].freeze();
+    let split = client.lock("job").resume(token);
+    servers[0].thaw();
+    assert!(matches!(split, Err(Error::Unavailable { .. })), "{split:?}");
+    assert_eq!(client.lock("job").resume(token).unwrap().mode(), Mode::Shared);
+}
+
+#[test]
+fn an_upgrade_makes_each_server_keep_the_lease_to_its_end() {
+    let (servers, url) = three();
+    let lock = ready(&url, "grace=0").lock("job").shared().renew(false);
+    let guard = lock.ttl(Duration::from_secs(3600)).acquire().unwrap();
+    eventually("the first has missed renewals", || servers[0].query(&["EXPIRE", "job", "60"]));
+    servers[2].kill();
+    guard.upgrade().unwrap();
+    let kept = Duration::from_millis(servers[0].query(&["PTTL", "job"]));
+    assert!((Duration::from_secs(3000)..kept).contains(&guard.remaining()));
 }
