@@ -31,11 +31,21 @@ pub(super) enum Scenario {
     Restarts,
     /// All of that, on three servers whose clocks disagree.
     Redlock,
+    /// The same, with callers that mostly read, upgrade, downgrade, extend and detach, so that the
+    /// servers come to differ on a lease.
+    Edits,
 }
 
 impl Scenario {
-    pub const ALL: [Self; 6] =
-        [Self::Calm, Self::Alone, Self::Lossy, Self::Crashes, Self::Restarts, Self::Redlock];
+    pub const ALL: [Self; 7] = [
+        Self::Calm,
+        Self::Alone,
+        Self::Lossy,
+        Self::Crashes,
+        Self::Restarts,
+        Self::Redlock,
+        Self::Edits,
+    ];
 
     pub fn of(seed: u64) -> Self {
         Self::ALL[(seed % Self::ALL.len() as u64) as usize]
@@ -46,11 +56,15 @@ impl Scenario {
     }
 
     pub fn has_restarts(self) -> bool {
-        matches!(self, Self::Restarts | Self::Redlock)
+        self == Self::Restarts || self.is_redlock()
+    }
+
+    pub fn is_redlock(self) -> bool {
+        matches!(self, Self::Redlock | Self::Edits)
     }
 
     fn weather(self, world: &World) -> Weather {
-        let rate = || world.pick(&[0.0, 0.02, 0.1]);
+        let rate = || world.pick(&[if self == Self::Edits { 0.2 } else { 0.0 }, 0.02, 0.1]);
         match self {
             Self::Calm => Weather { lost_wake: rate(), ..Weather::default() },
             Self::Alone => Weather { lost_reply: 0.1, ..Weather::default() },
@@ -131,7 +145,7 @@ impl Run {
             let machine = Machine::new(&world, format!("S{n}"), 0..=5000);
             Server::new(&world, machine, &config, sabotage)
         };
-        let count = if scenario == Scenario::Redlock { 3 } else { 1 };
+        let count = if scenario.is_redlock() { 3 } else { 1 };
         let servers: Vec<_> = (0..count).map(server).collect();
         let mut run = Self {
             weather: scenario.weather(&world),

@@ -6,7 +6,7 @@ use super::scenario::{Sabotage, Scenario, simulate};
 
 /// `FIRST..END` or one seed, whose whole log is then printed. `scripts/simulate` sets it.
 fn seeds() -> Range<u64> {
-    let Ok(seeds) = std::env::var("REDLATCH_SEEDS") else { return 0..48 };
+    let Ok(seeds) = std::env::var("REDLATCH_SEEDS") else { return 0..49 };
     let number = |text: &str| text.parse::<u64>().expect("REDLATCH_SEEDS is SEED or FIRST..END");
     match seeds.split_once("..") {
         Some((first, end)) => number(first)..number(end),

@@ -121,7 +121,8 @@ impl Caller {
         let world = &self.world;
         let mode = match world.draw(0..=9) {
             0..=2 => Mode::Shared,
-            3..=4 if self.scenario != Scenario::Redlock => {
+            3..=6 if self.scenario == Scenario::Edits => Mode::Shared,
+            3..=4 if !self.scenario.is_redlock() => {
                 Mode::Permits { count: world.pick(&[1, 1, 2]), limit: LIMIT }
             }
             _ => Mode::Exclusive,
@@ -164,9 +165,10 @@ impl Caller {
     async fn hold(&self, guard: Guard) {
         let world = &self.world;
         let what = |action| format!("{action} {}", guard.token());
-        for _ in 0..world.draw(0..=3) {
+        let is_restless = self.scenario == Scenario::Edits;
+        for _ in 0..world.draw(if is_restless { 1..=6 } else { 0..=3 }) {
             self.judge.trusts(&guard);
-            match (world.draw(0..=7), guard.mode()) {
+            match (world.draw(0..=if is_restless { 4 } else { 7 }), guard.mode()) {
                 (0, _) => {
                     let ttl = self.ttl();
                     self.attempt(&what(format!("extend to {ttl:?}")), guard.extend(ttl)).await;
@@ -187,7 +189,7 @@ impl Caller {
         }
         self.judge.trusts(&guard);
         let release = what("release".into());
-        match world.draw(0..=9) {
+        match world.draw(0..=if is_restless { 4 } else { 9 }) {
             0 if self.scenario.has_expiries() => {
                 world.log(format_args!("{} does {}", self.who, what("detach".into())));
                 let name = guard.name().to_vec();
