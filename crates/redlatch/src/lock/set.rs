@@ -73,13 +73,26 @@ impl GuardSet {
     ///
     /// If dropped, the releases finish in the background.
     pub async fn release(self) -> Result<()> {
-        worst(join_all(self.guards.into_iter().map(Guard::release)).await)
+        let client = self.guards[0].hold.client.clone();
+        worst(together(&client, self.guards.into_iter().map(Guard::release)).await)
     }
 
     /// A guard for each lock, in the order of [`leases`](Self::leases), to release or detach apart.
     pub fn into_guards(self) -> Vec<Guard> {
         self.guards
     }
+}
+
+/// Runs a step on each of several locks. The embedded engine never makes a caller wait, so without
+/// notice each step would be over before the next began, in a transaction of its own.
+async fn together<F: Future>(
+    client: &Client,
+    steps: impl ExactSizeIterator<Item = F>,
+) -> Vec<F::Output> {
+    if let Some(batcher) = client.core().lane.batcher().filter(|_| steps.len() > 1) {
+        batcher.expect_company();
+    }
+    join_all(steps).await
 }
 
 fn worst(results: Vec<Result<()>>) -> Result<()> {
@@ -194,7 +207,7 @@ async fn take_in_order(
         }
         let before = held.len();
         let later = names[before..].iter().take(reach);
-        for result in join_all(later.map(|(_, name)| enter(name, look))).await {
+        for result in together(client, later.map(|(_, name)| enter(name, look))).await {
             match (result, patience) {
                 (Ok(entered), _) => held.push(entered),
                 (Err(error @ (Error::Invalid(_) | Error::Refused { .. })), _)

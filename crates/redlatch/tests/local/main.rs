@@ -2,6 +2,7 @@
 
 #![cfg(feature = "local")]
 
+mod commits;
 mod files;
 mod fork;
 mod processes;

@@ -60,6 +60,11 @@ impl Batcher {
         Arc::new(Self { backend, queues: Default::default(), is_busy: Default::default() })
     }
 
+    /// Makes the next member wait for those that its caller sends along with it.
+    pub fn expect_company(&self) {
+        self.is_busy.store(true, Relaxed);
+    }
+
     /// Sends `member` once, and waits about `patience` for the answer from when it is sent.
     pub fn send<M: Member>(
         self: &Arc<Self>,
