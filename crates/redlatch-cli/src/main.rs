@@ -18,6 +18,12 @@ use clap::error::ContextKind;
 
 use crate::exit::{Exit, Outcome};
 
+// Loading the unwinder as a shared library would slow every start.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
+#[allow(unsafe_code, reason = "it declares nothing")]
+unsafe extern "C" {}
+
 const EXIT_STATUSES: &str = "Exit status:
   0    success (for run, any status may also be the job's own)
   1    a sale or ledger said no, there is no such thing, a script failed, or doctor found a failure
