@@ -98,7 +98,7 @@ pub fn recovery(history: &[Event], fault: &Fault) -> Option<Duration> {
                     *from = lease.from.min(*from);
                 }
             }
-            Event::Fault(_) | Event::Answer(_) | Event::Usage(_) | Event::Books(_) => {}
+            _ => {}
         }
     }
     let last = subjects.iter().try_fold(fault.healed, |last, it| Some(last.max(*first.get(it)?)));

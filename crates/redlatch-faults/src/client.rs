@@ -77,8 +77,9 @@ pub fn run(number: usize, url: &str, seed: u64, load: Load) -> io::Result<()> {
             let rng = StdRng::from_rng(&mut seeds);
             crate::soak::churn::run(format!("{number}.{task}"), url, &client, rng, stopped.clone())
         }));
-        let (locks, deals, _) = tokio::join!(locks, deals, churn);
-        locks.into_iter().chain(deals).collect()
+        let heap = crate::soak::heap::report(stopped.clone());
+        let (locks, deals, _, heap) = tokio::join!(locks, deals, churn, heap);
+        locks.into_iter().chain(deals).chain([heap]).collect()
     })
 }
 

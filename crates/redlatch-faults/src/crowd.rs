@@ -17,6 +17,8 @@ use crate::history::Event;
 pub struct Crowd {
     pub history: Arc<Mutex<Vec<Event>>>,
     clients: Vec<(Child, JoinHandle<()>)>,
+    /// The bytes that each client last said it had in use.
+    heaps: Arc<Mutex<Vec<u64>>>,
 }
 
 impl Crowd {
@@ -32,9 +34,14 @@ impl Crowd {
             .spawn()?;
         let (output, history) = (child.stdout.take().expect("a pipe"), self.history.clone());
         history.lock().push(Event::Client(number));
+        let heaps = self.heaps.clone();
+        heaps.lock().push(0);
         let reader = thread::spawn(move || {
             for line in BufReader::new(output).lines().map_while(Result::ok) {
-                history.lock().push(serde_json::from_str(&line).expect("a client writes events"));
+                match serde_json::from_str(&line).expect("a client writes events") {
+                    Event::Heap(bytes) => heaps.lock()[number] = bytes,
+                    event => history.lock().push(event),
+                }
             }
         });
         self.clients.push((child, reader));
@@ -47,6 +54,10 @@ impl Crowd {
 
     pub fn pids(&self) -> impl Iterator<Item = u32> {
         self.clients.iter().map(|(child, _)| child.id())
+    }
+
+    pub fn heap(&self) -> u64 {
+        self.heaps.lock().iter().sum()
     }
 
     pub fn signal(&self, client: usize, signal: Signal) {

@@ -27,6 +27,8 @@ pub enum Event {
     Fault(Fault),
     Answer(Answer),
     Usage(Usage),
+    /// The bytes that a client has in use. They enter the history only as part of a `Usage`.
+    Heap(u64),
     /// The sale and the ledger at the end.
     Books(Books),
 }

@@ -148,7 +148,7 @@ fn drive<D: Deployment>(
             break;
         }
         if load == Load::Churn {
-            let usage = Usage::read(crowd.pids(), deployment.keys());
+            let usage = Usage::read(&crowd, deployment.keys());
             crowd.history.lock().push(Event::Usage(usage));
         }
     }

@@ -1,34 +1,37 @@
 //! A long run, in which what the clients and the servers use must stay flat.
 
 pub mod churn;
+pub mod heap;
 
 use std::fs;
 
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Rule, Violation};
+use crate::crowd::Crowd;
 use crate::history::{self, Event};
 
 /// What each is called, and by how much it may rise: a share of itself, and an amount. The figures
 /// move with whatever was under way when they were read.
-const MEASURES: [(&str, f64, f64); 4] = [
+const MEASURES: [(&str, f64, f64); 5] = [
     ("memory, KiB", 0.1, 0.0),
     ("descriptors", 0.1, 2.0),
     ("threads", 0.0, 2.0),
+    ("heap in use, KiB", 0.1, 0.0),
     ("keys", 0.1, 5.0),
 ];
 
-/// The [`MEASURES`] once a fault had healed. The first three are summed over the clients.
+/// The [`MEASURES`] once a fault had healed. All but the keys are summed over the clients.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Usage {
     at: u64,
-    figures: [u64; 4],
+    figures: [u64; 5],
 }
 
 impl Usage {
-    pub fn read(clients: impl Iterator<Item = u32>, keys: u64) -> Self {
-        let mut figures = [0, 0, 0, keys];
-        for pid in clients {
+    pub fn read(crowd: &Crowd, keys: u64) -> Self {
+        let mut figures = [0, 0, 0, crowd.heap() / 1024, keys];
+        for pid in crowd.pids() {
             let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("a live client");
             let field = |name: &str| -> u64 {
                 let rest = status.lines().find_map(|line| line.strip_prefix(name));
@@ -43,7 +46,7 @@ impl Usage {
 }
 
 /// Each measure's median in the second quarter of the run, which is past the warm-up, and the last.
-fn medians(history: &[Event]) -> Option<[(f64, f64); 4]> {
+fn medians(history: &[Event]) -> Option<[(f64, f64); 5]> {
     let all: Vec<&Usage> = history::usages(history).collect();
     let quarter = Some(all.len() / 4).filter(|&length| length > 0)?;
     let median = |part: &[&Usage], measure: usize| {
@@ -79,7 +82,7 @@ pub fn report(deployment: &str, history: &[Event]) {
 mod tests {
     use super::*;
 
-    fn growths(figures: impl Fn(u64) -> [u64; 4]) -> Vec<String> {
+    fn growths(figures: impl Fn(u64) -> [u64; 5]) -> Vec<String> {
         let history: Vec<_> =
             (0..40).map(|at| Event::Usage(Usage { at, figures: figures(at) })).collect();
         violations(&history).into_iter().map(|violation| violation.what).collect()
@@ -88,13 +91,13 @@ mod tests {
     #[test]
     fn a_warm_up_and_a_spike_are_not_growth() {
         assert_eq!(
-            growths(|at| [1000 * at.min(9), if at == 35 { 900 } else { 40 }, 8, 20]),
+            growths(|at| [1000 * at.min(9), if at == 35 { 900 } else { 40 }, 8, 500, 20]),
             [""; 0]
         );
     }
 
     #[test]
     fn one_descriptor_left_by_each_fault_is_found() {
-        assert_eq!(growths(|at| [9000, 40 + at, 8, 20]), ["descriptors rose from 55 to 75"]);
+        assert_eq!(growths(|at| [9000, 40 + at, 8, 500, 20]), ["descriptors rose from 55 to 75"]);
     }
 }
