@@ -50,13 +50,13 @@ impl FromStr for Config {
         }
         let (scheme, rest) = url.split_once(':').unwrap_or_default();
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let mut seen = Vec::new();
         let mut config = match scheme.to_ascii_lowercase().as_str() {
             "memory" if rest.trim_matches('/').is_empty() => Self::new(Target::Memory),
             "memory" => return Err(invalid("memory: takes no path; for a file use local:PATH")),
             "local" => Self::local(path(rest.strip_prefix("//").unwrap_or(rest))?),
-            scheme => network(scheme, rest)?,
+            scheme => network(scheme, rest, &mut seen)?,
         };
-        let mut seen = Vec::from_iter((config.db != 0).then_some("db"));
         for setting in query.split('&').filter(|setting| !setting.is_empty()) {
             let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
             config = apply(config, name, value)?;
@@ -69,7 +69,8 @@ impl FromStr for Config {
     }
 }
 
-fn network(scheme: &str, rest: &str) -> Result<Config> {
+/// `seen` gets the names of the settings that the path gives.
+fn network(scheme: &str, rest: &str, seen: &mut Vec<&str>) -> Result<Config> {
     let (kind, tls) = match scheme {
         "redis" | "redis+unix" | "redis+sentinel" | "redis+cluster" | "redlock" => (scheme, false),
         "rediss" => ("redis", true),
@@ -117,6 +118,7 @@ fn network(scheme: &str, rest: &str) -> Result<Config> {
     if kind != "redis+unix" {
         if let Some(db) = segments.next() {
             config.db = database(db)?;
+            seen.push("db");
         }
         if segments.next().is_some() {
             return Err(invalid("only settings, after a ?, may follow the database number"));

@@ -72,6 +72,7 @@ fn a_malformed_url_is_told_what_is_wrong() {
         ("redis://h:1&grace=0", "a ? must come"),
         ("redlock://a,redis://b", "scheme once"),
         ("redis://h/1?db=2", "db is set twice"),
+        ("redis://h/0?db=2", "db is set twice"),
     ] {
         let message = parse(url).unwrap_err().to_string();
         assert!(message.contains(hint), "{url}: {message}");
