@@ -56,6 +56,12 @@ pub(crate) trait Backend: Send + Sync {
     /// that it did not run (NOSCRIPT, MOVED, ASK); every other retry is the caller's.
     fn run<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Vec<Result<Reply, Failure>>>;
 
+    /// Waits until a call for `slot` could go out at once, which costs no I/O if it already could.
+    /// It has no effect, so its failure is never [`Fate::Unknown`].
+    fn reach(&self, _slot: u16) -> BoxFuture<'_, Result<(), Failure>> {
+        Box::pin(async { Ok(()) })
+    }
+
     /// Makes sure that `channel` is subscribed on the node that serves `slot`, which costs no I/O
     /// if it already is. `false` means that it cannot be, and the caller must poll.
     fn subscribe<'a>(&'a self, slot: u16, channel: &'a [u8]) -> BoxFuture<'a, bool>;

@@ -3,7 +3,9 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use super::{Failure, Fate};
+use tokio::time::timeout;
+
+use super::{Backend, Failure, Fate};
 use crate::host::Moment;
 
 /// How late a timer may fire on a busy machine.
@@ -38,26 +40,28 @@ pub(crate) fn persist<T, F>(
 where
     F: Future<Output = Result<T, Failure>>,
 {
-    repeat(until, false, attempt)
+    repeat(until, None, attempt)
 }
 
-/// [`persist`] for a change that its caller has to follow up if the outcome is unknown.
+/// [`persist`] for a change at `slot` that its caller has to follow up if the outcome is unknown.
 ///
-/// An attempt that `until` cuts short may yet run. So while none has reached the server, it starts
-/// no attempt that would not have time to fail as the others did.
+/// An attempt that `until` cuts short may yet run. So while none can have run, the next starts only
+/// once the server is reached, and only if there is time for an answer as slow as its last ones.
 pub(crate) fn persist_change<T, F>(
+    backend: &dyn Backend,
+    slot: u16,
     until: Moment,
     attempt: impl FnMut() -> F,
 ) -> impl Future<Output = Result<T, Failure>>
 where
     F: Future<Output = Result<T, Failure>>,
 {
-    repeat(until, true, attempt)
+    repeat(until, Some((backend, slot)), attempt)
 }
 
 async fn repeat<T, F>(
     until: Moment,
-    avoids_doubt: bool,
+    change: Option<(&dyn Backend, u16)>,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, Failure>
 where
@@ -65,23 +69,38 @@ where
 {
     let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
     let (mut last, mut in_doubt) = (None, false);
-    let mut slowest = Duration::ZERO;
+    // The time that a change needs for an answer.
+    let mut needed = LATENESS;
     let mut failure = loop {
-        let allowed = until.left();
-        // Pinned in place, since moving a future of this size costs as much as a batched call.
-        let failure = match tokio::time::timeout(allowed, pin!(attempt())).await {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(failure)) => failure,
-            Err(_) => {
-                in_doubt = true;
-                break last.unwrap_or_else(|| Failure::new(Fate::Unknown, "no answer in time"));
+        let mut unreached = None;
+        if let Some((backend, slot)) = change.filter(|_| !in_doubt)
+            && let Some(last) = last.take()
+        {
+            match timeout(until.left().saturating_sub(needed), backend.reach(slot)).await {
+                Ok(Err(failure)) => unreached = Some(failure),
+                Ok(Ok(())) if until.left() > needed => {}
+                _ => break last,
             }
+        }
+        let allowed = until.left();
+        let failure = match unreached {
+            Some(failure) => failure,
+            // Pinned in place, since moving a future of this size costs as much as a batched call.
+            None => match timeout(allowed, pin!(attempt())).await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(failure)) => failure,
+                Err(_) => {
+                    in_doubt = true;
+                    break last.unwrap_or_else(|| Failure::new(Fate::Unknown, "no answer in time"));
+                }
+            },
         };
         in_doubt |= matches!(failure.fate, Fate::Unknown | Fate::Unconfirmed);
         let (pause, left) = (backoff.pause(), until.left());
-        slowest = slowest.max(allowed.saturating_sub(left));
-        let needed = if avoids_doubt && !in_doubt { slowest + LATENESS } else { Duration::ZERO };
-        if failure.fate == Fate::Refused || pause + needed >= left {
+        if !failure.is_outage() {
+            needed = needed.max(allowed.saturating_sub(left) + LATENESS);
+        }
+        if failure.fate == Fate::Refused || pause >= left {
             break failure;
         }
         tracing::debug!(reason = %failure.reason, "trying a call again");

@@ -59,7 +59,8 @@ impl Run<'_> {
                 Ok(value) => Ok(Ok(value)),
             }
         };
-        let outcome = persist_change(Moment::now() + config.timeout, attempt).await;
+        let (slot, until) = (request.calls[0].slot, Moment::now() + config.timeout);
+        let outcome = persist_change(self.backend, slot, until, attempt).await;
         self.in_doubt = in_doubt.into_inner();
         match outcome {
             Ok(Err(lost @ Error::Lost { .. })) => Err(self.unless_in_doubt(lost)),

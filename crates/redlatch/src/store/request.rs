@@ -106,7 +106,8 @@ impl Store {
             }
         };
         let until = Moment::now() + config.timeout;
-        let answer = persist_change(until, attempt).await.map_err(|failure| {
+        let answer = persist_change(&*batcher.backend, self.place.slot, until, attempt).await;
+        let answer = answer.map_err(|failure| {
             let mut error = self.error(failure);
             if let Error::Unknown { id, .. } = &mut error {
                 *id = Some(operation.id().bytes().into());
@@ -171,8 +172,8 @@ impl Store {
         }
         let (script, patience) = (script.clone(), config.patience());
         let request = Request { script, calls: vec![call], patience, confirm, gated: false };
-        let reply =
-            persist_change(Moment::now() + config.timeout, || backend.run_one(&request)).await;
+        let (until, attempt) = (Moment::now() + config.timeout, || backend.run_one(&request));
+        let reply = persist_change(&**backend, self.place.slot, until, attempt).await;
         reply.map_err(|failure| self.error(failure))
     }
 }

@@ -1,6 +1,7 @@
 //! The lock's promises between processes that share a file.
 
 use redlatch::blocking::Client;
+use redlatch::sale::Order;
 use redlatch::{Error, State};
 use redlatch_testkit::eventually;
 
@@ -80,6 +81,8 @@ fn a_process_frozen_inside_a_call_gives_others_an_error_and_killing_it_frees_the
 
     let hasty = Client::connect(stage.config().timeout(SECOND / 2)).unwrap();
     let error = hasty.lock("x").acquire().unwrap_err();
+    assert!(matches!(error, Error::Unavailable { .. }), "{error}");
+    let error = hasty.sale("shoes").reserve(Order::new("ann")).unwrap_err();
     assert!(matches!(error, Error::Unavailable { .. }), "{error}");
     drop(frozen);
     stage.client().lock("x").acquire().unwrap().release().unwrap();

@@ -100,20 +100,37 @@ async fn callers_that_find_a_server_frozen_do_not_each_connect() {
     assert!((1..=30).contains(&connections), "{connections} connections");
 }
 
-#[tokio::test]
-async fn changes_that_never_reached_a_silent_server_are_not_in_doubt() {
+/// Asks for changes, with a `timeout` of 3 s, of a frozen server whose port is closed at first.
+async fn changes_are_unavailable_when_the_port_is_closed_for(closed: Duration) {
     let server = Server::start();
     let proxy = Proxy::start(server.port());
     let client = Client::connect(config(&proxy.url()).timeout(3 * SECOND)).await.unwrap();
     server.freeze();
-    proxy.cut();
+    proxy.refuse();
     // This one may still be written to the old connection.
     client.status("x").await.unwrap_err();
     let (sale, script) = (client.sale("shoes"), Script::new("nothing", "return 1"));
-    let (order, run) =
-        tokio::join!(sale.reserve(Order::new("a")), client.eval::<u8>(script.call()));
+    let ((), order, deletion, run) = tokio::join!(
+        async {
+            tokio::time::sleep(closed).await;
+            proxy.heal();
+        },
+        sale.reserve(Order::new("a")),
+        sale.delete(),
+        client.eval::<u8>(script.call())
+    );
     server.thaw();
-    for error in [order.unwrap_err(), run.unwrap_err()] {
+    for error in [order.unwrap_err(), deletion.unwrap_err(), run.unwrap_err()] {
         assert!(is_unavailable(&error), "{error:?}");
     }
+}
+
+#[tokio::test]
+async fn changes_that_never_reached_a_silent_server_are_not_in_doubt() {
+    changes_are_unavailable_when_the_port_is_closed_for(Duration::ZERO).await;
+}
+
+#[tokio::test]
+async fn changes_that_are_still_connecting_when_their_time_is_up_are_not_in_doubt() {
+    changes_are_unavailable_when_the_port_is_closed_for(Duration::from_millis(2200)).await;
 }

@@ -50,8 +50,8 @@ struct Queue<M: Member> {
 pub(crate) struct Batcher {
     pub backend: Arc<dyn Backend>,
     queues: CachePadded<Mutex<Vec<Box<dyn Any + Send>>>>,
-    /// Whether the last batch had several members, so that the next caller probably has company too,
-    /// whatever it asks for.
+    /// Whether the next caller probably has company, whatever it asks for: it has said so, or the
+    /// last batch had several members.
     is_busy: CachePadded<AtomicBool>,
 }
 

@@ -16,7 +16,7 @@ mod wake;
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, TryFutureExt};
 
 use self::engine::Order;
 use self::registry::Handle;
@@ -79,6 +79,11 @@ impl Backend for Local {
             }
             results
         })
+    }
+
+    fn reach(&self, _: u16) -> BoxFuture<'_, Result<(), Failure>> {
+        let turn = self.site.visit(self.config.patience(), |_| Ok(()));
+        Box::pin(turn.map_err(Failure::without_effect))
     }
 
     fn subscribe<'a>(&'a self, _: u16, channel: &'a [u8]) -> BoxFuture<'a, bool> {

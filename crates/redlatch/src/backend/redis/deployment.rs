@@ -109,6 +109,14 @@ impl Backend for Deployment {
         })
     }
 
+    fn reach(&self, slot: u16) -> BoxFuture<'_, Result<(), Failure>> {
+        Box::pin(async move {
+            let deadline = self.deadline();
+            let node = self.locate(slot, deadline).await;
+            node.session(deadline).await.map(drop).inspect_err(|failure| node.note(failure))
+        })
+    }
+
     fn subscribe<'a>(&'a self, slot: u16, channel: &'a [u8]) -> BoxFuture<'a, bool> {
         Box::pin(async move {
             let (deadline, traits) = (self.deadline(), self.common.traits());
