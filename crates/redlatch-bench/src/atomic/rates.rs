@@ -25,6 +25,8 @@ pub fn sale(bench: &Bench) {
     ];
     let rates = bench.compare("Flash sale: every order succeeds, 256 tasks", COLUMNS, &sides);
     bench.target("orders ÷ the recipe", rates[0][0] / rates[1][0], Goal::AtLeast(2.0));
+    shop.flush_always();
+    bench.compare("The same orders with appendfsync always", COLUMNS, &sides[..2]);
 }
 
 pub fn transfer(bench: &Bench) {
@@ -36,6 +38,8 @@ pub fn transfer(bench: &Bench) {
     ];
     let rates = bench.compare("Transfers among 1,000 accounts, 256 tasks", COLUMNS, &sides);
     bench.target("transfers ÷ the recipe", rates[0][0] / rates[1][0], Goal::AtLeast(2.0));
+    shop.flush_always();
+    bench.compare("The same transfers with appendfsync always", COLUMNS, &sides);
 }
 
 pub fn rollback(bench: &Bench) {

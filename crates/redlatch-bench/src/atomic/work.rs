@@ -115,6 +115,11 @@ impl<'a> Shop<'a> {
         Self { bench, server: Server::builder().args(["--appendonly", "yes"]).start() }
     }
 
+    /// Has the server flush each write before it answers, so that no crash loses one.
+    pub fn flush_always(&self) {
+        self.server.query::<()>(&["CONFIG", "SET", "appendfsync", "always"]);
+    }
+
     fn client(&self) -> Client {
         self.bench.runtime.block_on(Client::connect(self.bench.url(&self.server.url()))).unwrap()
     }

@@ -152,6 +152,17 @@ fn a_failed_snapshot_is_a_failure_only_where_it_stops_writes() {
 }
 
 #[test]
+fn a_lone_server_that_answers_before_it_flushes_is_found() {
+    let server = Server::builder().args(["--appendonly", "yes"]).start();
+    let report = examine(&server.url(), "");
+    assert!(report.failures().is_empty() && report.at("warning").contains(&"persistence"));
+    send(&server, report.fix("persistence"));
+    assert!(examine(&server.url(), "").at("ok").contains(&"persistence"));
+    send(&server, "ACL SETUSER default -config");
+    assert!(examine(&server.url(), "").at("unknown").contains(&"persistence"));
+}
+
+#[test]
 fn a_sentinel_a_replica_that_is_cut_off_and_a_cluster_that_is_down_are_found() {
     let sentinels = Sentinels::start();
     assert!(examine(&sentinels.sentinels[0].url(), "").fix("role").contains("redis+sentinel://"));

@@ -24,7 +24,9 @@ impl Deployment for Single {
         &[("crash with an append-only file", |this, _| this.server.restart())];
 
     fn make_durable(&mut self) -> &'static str {
-        self.server = Server::builder().args(["--appendonly", "yes"]).start();
+        // With `everysec` the server answers while a flush holds its write back, and a kill loses it.
+        let durable = ["--appendonly", "yes", "--appendfsync", "always"];
+        self.server = Server::builder().args(durable).start();
         self.proxy[0].retarget(self.server.port());
         ""
     }

@@ -19,7 +19,8 @@ async fn nothing_is_created_on_a_server_that_could_lose_it() {
     let server = Server::start();
     let client = Client::connect(format!("{}?timeout=30s", server.url()).as_str()).await.unwrap();
     let set = |name, value| server.query::<()>(&["CONFIG", "SET", name, value]);
-    fails(client.sale("s").create(Terms::new(1)).await, "Refused", "appendonly yes, or add accept");
+    let fix = "appendonly yes and appendfsync always, or add accept";
+    fails(client.sale("s").create(Terms::new(1)).await, "Refused", fix);
     fails(client.ledger("l").open(Account::new("a")).await, "Refused", "accept=data-loss");
     assert_eq!(server.query::<u8>(&["DBSIZE"]), 0);
 

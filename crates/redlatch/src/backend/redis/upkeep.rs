@@ -34,7 +34,10 @@ impl Node {
         Ok(if has_limit && info.field("maxmemory_policy").starts_with("allkeys") {
             Some("it may evict any key; set maxmemory-policy to noeviction or a volatile one")
         } else if info.field("aof_enabled") != "1" && info.number::<u32>("connected_slaves") == 0 {
-            Some("it has neither an append-only file nor a replica; set appendonly yes")
+            Some(
+                "it has neither an append-only file nor a replica; set appendonly yes and \
+                 appendfsync always",
+            )
         } else {
             None
         })

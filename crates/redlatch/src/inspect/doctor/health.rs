@@ -101,10 +101,19 @@ impl Patient<'_> {
                 "By default a server then refuses all writes.",
                 "mend the disk that CONFIG GET dir names, then BGSAVE",
             )
-        } else if has_log || is_copied {
+        } else if is_copied {
             found(if has_log { "an append-only file" } else { "by replication only" })
         } else if matches!(self.config.target, Target::Redlock(_)) {
-            found("none, which is enough for locks")
+            found(if has_log { "an append-only file" } else { "none, which is enough for locks" })
+        } else if has_log {
+            match self.setting::<String>("appendfsync").await.as_deref() {
+                None => self.unreadable("persistence"),
+                Some("always") => found("an append-only file, flushed before each answer"),
+                Some(when) => found(&format!("an append-only file, with appendfsync {when}")).warns(
+                    "Locks are safe, but a crash can lose orders and transfers that were answered.",
+                    "CONFIG SET appendfsync always",
+                ),
+            }
         } else {
             found("neither an append-only file nor a replica").warns(
                 "Locks need neither, but a restart would lose sales and ledgers.",

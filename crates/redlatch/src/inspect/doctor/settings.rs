@@ -82,7 +82,7 @@ impl Patient<'_> {
         }
     }
 
-    fn unreadable(&self, check: &'static str) -> Finding {
+    pub(super) fn unreadable(&self, check: &'static str) -> Finding {
         let risk = "The setting was not checked. Locks do not need this right.";
         Finding::ok(check, "it forbids CONFIG GET").but(
             Level::Unknown,
