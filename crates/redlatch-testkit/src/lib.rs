@@ -4,6 +4,7 @@
 //! tests alike. What cannot be set up panics: a test never passes by being skipped.
 
 pub mod cluster;
+pub mod durable;
 mod php;
 mod port;
 mod process;

@@ -103,6 +103,11 @@ const CONFIG: &str = "server.conf";
 const LOG: &str = "server.log";
 const SOCKET: &str = "server.sock";
 
+pub(crate) fn program() -> OsString {
+    let chosen = std::env::var_os("REDLATCH_TEST_SERVER").filter(|path| !path.is_empty());
+    chosen.unwrap_or_else(|| "redis-server".into())
+}
+
 /// A running server, killed when dropped. It is `$REDLATCH_TEST_SERVER`, or else `redis-server`.
 pub struct Server {
     process: Mutex<Option<Process>>,
@@ -199,8 +204,7 @@ impl Server {
     /// answers, which it may do with LOADING.
     pub fn restart(&self) {
         self.kill();
-        let program = std::env::var_os("REDLATCH_TEST_SERVER").filter(|path| !path.is_empty());
-        let program = program.unwrap_or_else(|| OsString::from("redis-server"));
+        let program = program();
         let log = File::create(self.dir().join(LOG)).expect("a log file");
         let mut command = Command::new(&program);
         command.arg(self.dir().join(CONFIG)).args(&self.args).current_dir(self.dir());

@@ -152,14 +152,15 @@ fn a_failed_snapshot_is_a_failure_only_where_it_stops_writes() {
 }
 
 #[test]
-fn a_lone_server_that_answers_before_it_flushes_is_found() {
+fn an_append_only_file_that_a_crash_could_spoil_is_found() {
     let server = Server::builder().args(["--appendonly", "yes"]).start();
-    let report = examine(&server.url(), "");
-    assert!(report.failures().is_empty() && report.at("warning").contains(&"persistence"));
-    send(&server, report.fix("persistence"));
-    assert!(examine(&server.url(), "").at("ok").contains(&"persistence"));
+    let checks = ["persistence", "torn-write"];
+    let are = |level| checks.map(|check| examine(&server.url(), "").at(level).contains(&check));
+    assert_eq!(are("warning"), [true; 2]);
+    checks.iter().for_each(|check| send(&server, examine(&server.url(), "").fix(check)));
+    assert_eq!(are("ok"), [true; 2]);
     send(&server, "ACL SETUSER default -config");
-    assert!(examine(&server.url(), "").at("unknown").contains(&"persistence"));
+    assert_eq!(are("unknown"), [true; 2]);
 }
 
 #[test]

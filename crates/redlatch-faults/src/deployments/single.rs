@@ -1,6 +1,6 @@
 //! One server, behind a proxy.
 
-use redlatch_testkit::{Proxy, Server};
+use redlatch_testkit::{Proxy, Server, durable};
 
 use super::{Deployment, Faults, Scene, restart_empty};
 
@@ -21,12 +21,10 @@ impl Deployment for Single {
     ];
 
     const TRADE_FAULTS: Faults<Self> =
-        &[("crash with an append-only file", |this, _| this.server.restart())];
+        &[("crash with an append-only file", |this, _| durable::crash(&this.server))];
 
     fn make_durable(&mut self) -> &'static str {
-        // With `everysec` the server answers while a flush holds its write back, and a kill loses it.
-        let durable = ["--appendonly", "yes", "--appendfsync", "always"];
-        self.server = Server::builder().args(durable).start();
+        self.server = durable::start();
         self.proxy[0].retarget(self.server.port());
         ""
     }

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use redlatch::Client;
 use redlatch::ledger::{Account, Posting};
 use redlatch::sale::{Ending, Order, Terms};
-use redlatch_testkit::{Server, replica};
+use redlatch_testkit::{Server, durable, replica};
 
 use crate::ledgers::posted;
 use crate::rollback::dump;
@@ -19,7 +19,7 @@ async fn nothing_is_created_on_a_server_that_could_lose_it() {
     let server = Server::start();
     let client = Client::connect(format!("{}?timeout=30s", server.url()).as_str()).await.unwrap();
     let set = |name, value| server.query::<()>(&["CONFIG", "SET", name, value]);
-    let fix = "appendonly yes and appendfsync always, or add accept";
+    let fix = "appendonly yes, appendfsync always and aof-load-truncated no, or add accept";
     fails(client.sale("s").create(Terms::new(1)).await, "Refused", fix);
     fails(client.ledger("l").open(Account::new("a")).await, "Refused", "accept=data-loss");
     assert_eq!(server.query::<u8>(&["DBSIZE"]), 0);
@@ -33,6 +33,24 @@ async fn nothing_is_created_on_a_server_that_could_lose_it() {
     fails(client.sale("s").create(Terms::new(1)).await, "Refused", "noeviction");
     set("maxmemory-policy", "volatile-lru");
     assert!(client.sale("s").create(Terms::new(1)).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_transfer_that_a_crash_tears_never_comes_back_on_a_server_set_up_as_documented() {
+    let server = durable::start();
+    let ledger = ledger(&connect(&server.url()).await).await;
+    posted(&ledger, Posting::transfer("a", "b", 30)).await;
+    server.kill();
+    // The cut is within the last command before the EXEC.
+    let log = std::fs::File::options().write(true).open(durable::log(&server)).unwrap();
+    log.set_len(log.metadata().unwrap().len() - 20).unwrap();
+
+    for account in ["c", "d"] {
+        durable::crash(&server);
+        assert_eq!(balances(&ledger).await, [100, 0]);
+        assert!(ledger.open(Account::new(account)).await.unwrap());
+        assert_eq!(ledger.verify().await.unwrap().problems, [""; 0]);
+    }
 }
 
 #[tokio::test]

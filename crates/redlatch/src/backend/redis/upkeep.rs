@@ -35,8 +35,8 @@ impl Node {
             Some("it may evict any key; set maxmemory-policy to noeviction or a volatile one")
         } else if info.field("aof_enabled") != "1" && info.number::<u32>("connected_slaves") == 0 {
             Some(
-                "it has neither an append-only file nor a replica; set appendonly yes and \
-                 appendfsync always",
+                "it has neither an append-only file nor a replica; set appendonly yes, \
+                 appendfsync always and aof-load-truncated no",
             )
         } else {
             None

@@ -144,6 +144,7 @@ async fn visit(config: &Config, server: &Server) -> (Vec<Finding>, Option<f64>) 
     } else {
         findings.extend([patient.version(), patient.role().await, patient.eviction()]);
         findings.extend([patient.memory(), patient.connections(), patient.persistence().await]);
+        findings.extend(patient.torn_write().await);
         if server.is_primary {
             findings.extend([patient.replicas().await, patient.recovery().await]);
         }

@@ -48,6 +48,22 @@ impl Patient<'_> {
         }
     }
 
+    /// Whether a server with an append-only file would load one that ends within a script's writes.
+    pub(super) async fn torn_write(&self) -> Option<Finding> {
+        let has_stores = !matches!(self.config.target, Target::Redlock(_));
+        if !has_stores || self.info.field("aof_enabled") != "1" {
+            return None;
+        }
+        Some(match self.setting::<String>("aof-load-truncated").await.as_deref() {
+            None => self.unreadable("torn-write"),
+            Some("no") => Finding::ok("torn-write", "it would wait for redis-check-aof --fix"),
+            Some(_) => Finding::ok("torn-write", "it would start without a check").warns(
+                "Locks are safe, but half of an order or a transfer can come back at a later restart.",
+                "CONFIG SET aof-load-truncated no",
+            ),
+        })
+    }
+
     pub(super) async fn script_limit(&self) -> Finding {
         let Some(millis) = self.setting::<u64>("lua-time-limit").await else {
             return self.unreadable("script-limit");
