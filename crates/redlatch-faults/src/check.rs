@@ -109,7 +109,7 @@ pub fn recovery(history: &[Event], fault: &Fault) -> Option<Duration> {
 pub fn report(histories: &[(String, Vec<Event>)]) -> bool {
     let mut all = Vec::new();
     println!(
-        "{:<12}{:<30}{:>7}{:>12}{:>18}",
+        "{:<11} {:<30}{:>7}{:>12}{:>18}",
         "deployment", "fault", "times", "violations", "slowest recovery"
     );
     for (deployment, history) in histories {
@@ -121,7 +121,7 @@ pub fn report(histories: &[(String, Vec<Event>)]) -> bool {
             let slowest = these().filter_map(|fault| recovery(history, fault)).max();
             let (times, slowest) = (these().count(), slowest.unwrap_or_default().as_secs_f64());
             let broken = found.iter().filter(|violation| cause(violation) == kind).count();
-            println!("{deployment:<12}{kind:<30}{times:>7}{broken:>12}{slowest:>16.1} s");
+            println!("{deployment:<11} {kind:<30}{times:>7}{broken:>12}{slowest:>16.1} s");
         }
         for violation in found.iter().take(3) {
             let Violation { rule, what, .. } = violation;

@@ -22,6 +22,8 @@ pub fn start(primary: &Server) -> Server {
 
 /// Makes `replica` follow `primary`, and waits until it is in step.
 pub fn follow(replica: &Server, primary: &Server) {
+    // One that has just restarted refuses the command until it has read its snapshot.
+    eventually("the replica has loaded", || info(replica, "loading") == "0");
     replica.query::<()>(&["REPLICAOF", "127.0.0.1", &primary.port().to_string()]);
     eventually("the replica is in step", || is_in_step(replica, primary));
 }
