@@ -155,7 +155,10 @@ fn a_failed_snapshot_is_a_failure_only_where_it_stops_writes() {
 fn an_append_only_file_that_a_crash_could_spoil_is_found() {
     let server = Server::builder().args(["--appendonly", "yes"]).start();
     let checks = ["persistence", "torn-write"];
-    let are = |level| checks.map(|check| examine(&server.url(), "").at(level).contains(&check));
+    let are = |level| {
+        let report = examine(&server.url(), "");
+        checks.map(|check| report.at(level).contains(&check))
+    };
     assert_eq!(are("warning"), [true; 2]);
     checks.iter().for_each(|check| send(&server, examine(&server.url(), "").fix(check)));
     assert_eq!(are("ok"), [true; 2]);

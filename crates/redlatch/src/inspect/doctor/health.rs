@@ -89,6 +89,7 @@ impl Patient<'_> {
         let has_failed = |field| self.info.field(field) == "err";
         let has_log = self.info.field("aof_enabled") == "1";
         let is_copied = self.info.is_replica() || self.info.number::<u32>("connected_slaves") > 0;
+        let is_redlock = matches!(self.config.target, Target::Redlock(_));
         if has_log && has_failed("aof_last_write_status") {
             found("its append-only file cannot be written")
                 .fails("It refuses all writes.", "free the disk that CONFIG GET dir names")
@@ -101,10 +102,8 @@ impl Patient<'_> {
                 "By default a server then refuses all writes.",
                 "mend the disk that CONFIG GET dir names, then BGSAVE",
             )
-        } else if is_copied {
-            found(if has_log { "an append-only file" } else { "by replication only" })
-        } else if matches!(self.config.target, Target::Redlock(_)) {
-            found(if has_log { "an append-only file" } else { "none, which is enough for locks" })
+        } else if has_log && (is_copied || is_redlock) {
+            found("an append-only file")
         } else if has_log {
             match self.setting::<String>("appendfsync").await.as_deref() {
                 None => self.unreadable("persistence"),
@@ -114,6 +113,10 @@ impl Patient<'_> {
                     "CONFIG SET appendfsync always",
                 ),
             }
+        } else if is_copied {
+            found("by replication only")
+        } else if is_redlock {
+            found("none, which is enough for locks")
         } else {
             found("neither an append-only file nor a replica").warns(
                 "Locks need neither, but a restart would lose sales and ledgers.",
